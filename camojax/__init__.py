@@ -1,0 +1,6 @@
+"""Finds face-paint patterns that keep face recognisers from matching the wearer."""
+
+import lazy_loader
+
+# Lazy, so that `--help` and a mistyped flag answer without importing JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Scoring patterns against recognisers."""

@@ -1,0 +1,1 @@
+"""From photos to aligned faces, skin masks, pairs and splits."""

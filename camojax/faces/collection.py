@@ -1,0 +1,49 @@
+"""A set of aligned faces, and who is used for what."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from camojax.types import Crops, Indices, Json, Masks
+
+
+class Pairs(NamedTuple):
+    """Pairs of faces, by index. The first is the one that gets painted; the second is its anchor."""
+
+    first: Indices
+    second: Indices
+    same: Bool[np.ndarray, " n"]  # whether both show one person
+    fold: Int[np.ndarray, " n"]  # from 0, for the ten-fold protocol
+
+    def take(self, index: np.ndarray | slice) -> "Pairs":
+        return Pairs(*(column[index] for column in self))
+
+    @property
+    def matching(self) -> "Pairs":
+        return self.take(self.same)
+
+
+@dataclass(frozen=True)
+class Faces:
+    names: tuple[str, ...]  # each photo's path within its folder
+    people: Indices  # the same number for each photo of one person
+    crops: Crops
+    masks: Masks
+    meshes: Float[np.ndarray, "n 468 3"] | None  # in crop pixels; None without the mesh model
+    digests: tuple[str, ...]  # of each crop's pixels
+    mask_kind: str  # "drawn", "mesh", "parser" or "files"
+    skipped: dict[str, str] = field(default_factory=dict)  # photo -> why it is not here
+
+
+@dataclass(frozen=True)
+class Split:
+    faces: Faces
+    pairs: Pairs  # all of them
+    search: Pairs
+    choose: Pairs
+    report: Pairs
+    protocol: str  # "held-out", or "paper" where everybody is in every part
+    description: Json  # for results.json: source, hash, kind of mask, counts
+    notes: tuple[str, ...] = ()  # what a reader of the result must be told

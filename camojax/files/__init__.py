@@ -1,0 +1,1 @@
+"""Reading, writing, hashing, caching and downloading files."""

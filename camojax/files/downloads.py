@@ -1,0 +1,67 @@
+"""Hash-checked downloads, for which a file in `CAMOJAX_ASSETS` can stand in."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+import requests
+from filelock import FileLock
+
+from camojax.console import note
+from camojax.errors import InputError
+from camojax.files.hashing import hash_file
+from camojax.files.locations import cache_folder
+
+TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Asset:
+    name: str  # the file name that its publisher gives it
+    url: str
+    sha256: str
+    notice: str = ""  # shown before the download: licence terms, say
+
+
+def find_on_disk(asset: Asset) -> Path | None:
+    """The asset's file, if an intact copy is in `CAMOJAX_ASSETS` or the cache."""
+    if folder := os.environ.get("CAMOJAX_ASSETS"):
+        stand_in = Path(folder).expanduser() / asset.name
+        if not stand_in.parent.is_dir():
+            raise InputError(f"CAMOJAX_ASSETS is {folder}, which is not a folder: correct it or unset it.")
+        if stand_in.is_file():
+            if hash_file(stand_in) == asset.sha256:
+                return stand_in
+            note(f"Ignoring {stand_in}: its sha256 is not {asset.sha256}.")
+    cached = _cached_path(asset)
+    return cached if cached.is_file() and hash_file(cached) == asset.sha256 else None
+
+
+def fetch(asset: Asset) -> Path:
+    """The asset's file, downloaded if need be."""
+    if found := find_on_disk(asset):
+        return found
+    path = _cached_path(asset)
+    note(f"Downloading {asset.name} from {asset.url}. {asset.notice}".strip())
+    cure = f"Try again, or put {asset.name} in the folder that CAMOJAX_ASSETS names."
+    pooch.get_logger().setLevel("WARNING")
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**20)
+    try:
+        with FileLock(f"{path}.lock"):
+            pooch.retrieve(asset.url, f"sha256:{asset.sha256}", path.name, path.parent, downloader=downloader)
+    except requests.HTTPError as error:
+        status = getattr(error.response, "status_code", "an error")
+        raise InputError(f"{asset.url} answered {status}. {cure}") from None
+    except requests.RequestException as error:
+        raise InputError(f"Could not download {asset.url} ({type(error).__name__}). {cure}") from None
+    except ValueError:
+        raise InputError(
+            f"{asset.url} sent a file with the wrong sha256, which was discarded. {cure}"
+        ) from None
+    return path
+
+
+def _cached_path(asset: Asset) -> Path:
+    # Different publishers use the same file name.
+    return cache_folder("downloads") / f"{asset.sha256[:16]}-{asset.name}"

@@ -1,0 +1,48 @@
+"""Users' text files and tables, as editors and spreadsheets save them."""
+
+import csv
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+from camojax.errors import InputError
+
+MAX_TEXT_BYTES = 256 * 2**20
+SEPARATORS = "\t;,|"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file: check the path.")
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{path} is larger than {MAX_TEXT_BYTES >> 20} MiB: check that it is the right file."
+        )
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8').") from None
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that hold something, with cells trimmed and empty cells at the end dropped."""
+    text = read_text(path)
+    lines = text.splitlines()[:200]
+    separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows = []
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not cells[0].lower().startswith("sep="):
+                rows.append(Row(reader.line_num, cells))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Save it again as CSV.") from None
+    return rows

@@ -1,0 +1,82 @@
+"""Writes that leave either the whole file or the old one, and output folders that hold one run."""
+
+import io
+import itertools
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image
+
+from camojax.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary path that becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".partial-{secrets.token_hex(8)}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def png_bytes(pixels: UInt8[np.ndarray, "height width *channels"]) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def write_png(path: Path, pixels: UInt8[np.ndarray, "height width *channels"]) -> None:
+    write_bytes(path, png_bytes(pixels))
+
+
+def require_unused(out: str | os.PathLike[str] | None) -> None:
+    """Refuses an `--out` that already holds something. Call it before any slow work."""
+    if out is None:
+        return
+    path = Path(out).expanduser()
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"--out {out} is already in use: name a new or empty folder.")
+
+
+def make_output_folder(out: str | os.PathLike[str] | None, command: str) -> Path:
+    """Makes `out`, or without it a folder under `runs/` that no other run has."""
+    if out is not None:
+        path = Path(out).expanduser()
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+    stem = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path

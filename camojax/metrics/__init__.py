@@ -1,0 +1,1 @@
+"""Rates, thresholds and intervals, as pure functions of similarities."""

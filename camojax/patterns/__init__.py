@@ -1,0 +1,1 @@
+"""The pattern, its space, palettes and rendering."""

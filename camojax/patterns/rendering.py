@@ -1,0 +1,38 @@
+"""The differentiable renderer."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from camojax.patterns.pattern import FAMILIES, Field, Pattern
+from camojax.types import CROP
+
+
+def band_position(pattern: Pattern, u: Field, v: Field) -> Field:
+    """Its floor is the number of the band at (u, v), measured from the crop's centre in crop widths."""
+    across = jax.lax.select_n(pattern.family, *(family(u, v, pattern.angle) for family in FAMILIES.values()))
+    return across / pattern.width + pattern.phase
+
+
+def colour_at(pattern: Pattern, u: Field, v: Field, edge: float) -> Float[Array, "*points 3"]:
+    """The pattern's RGB at each point. Edges ramp over `edge` crop widths, which gives shape a gradient."""
+    position = band_position(pattern, u, v)
+    count = len(pattern.colours)
+    coverage = []
+    for index in range(count):
+        offset = position - (index + 0.5)
+        from_middle = jnp.abs(offset - count * jnp.round(offset / count))
+        coverage.append(jnp.clip((0.5 - from_middle) * (pattern.width / edge) + 0.5, 0, 1))
+    return jnp.matmul(jnp.stack(coverage, axis=-1), pattern.colours, precision="highest")
+
+
+def render(pattern: Pattern, size: int = CROP) -> Float[Array, "size size 3"]:
+    """The pattern over the whole frame of an aligned crop."""
+    centres = (jnp.arange(size, dtype=pattern.width.dtype) + 0.5) / size - 0.5
+    u, v = jnp.meshgrid(centres, centres)
+    return colour_at(pattern, u, v, 1 / size)
+
+
+def render_picture(pattern: Pattern, size: int = 4 * CROP) -> UInt8[np.ndarray, "size size 3"]:
+    return np.asarray(jax.jit(render, static_argnums=1)(pattern, size)).round().astype(np.uint8)

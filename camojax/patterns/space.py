@@ -1,0 +1,76 @@
+"""The paintable space: its bounds, draws from it, and the ways back into it."""
+
+import math
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from camojax.patterns.palettes import Palette
+from camojax.patterns.pattern import FAMILIES, Pattern
+
+MIN_WIDTH, MAX_WIDTH = 1 / 16, 1 / 2
+NARROW_WIDTH = 1.5 * MIN_WIDTH
+MIN_COLOURS, MAX_COLOURS = 2, 64
+PAINT_TOLERANCE = 4  # levels that each channel may stray from its paint
+
+
+@dataclass(frozen=True)
+class Space:
+    families: tuple[str, ...] = tuple(FAMILIES)
+    colours: int = 3
+    palette: Palette | None = None  # None is the unconstrained mode
+    free_phase: bool = True
+
+    @property
+    def mode(self) -> str:
+        return "constrained" if self.palette else "unconstrained"
+
+    def sample(self, rng: np.random.Generator, count: int, narrow: bool = False) -> Pattern:
+        """Even draws, families in turn. `narrow` draws thin bands of saturated colour, as winners have."""
+        families = np.resize([list(FAMILIES).index(name) for name in self.families], count)
+        width = rng.uniform(MIN_WIDTH, NARROW_WIDTH if narrow else MAX_WIDTH, count)
+        angle = rng.uniform(0, math.pi, count)
+        phase = rng.uniform(0, self.colours * self.free_phase, count)
+        if self.palette:
+            colours = self._draw_from(self.palette.colours, rng, count, distinct=narrow)
+        elif narrow:
+            corners = 255 * np.indices((2, 2, 2)).reshape(3, 8).T
+            colours = self._draw_from(corners, rng, count, distinct=True)
+        else:
+            colours = rng.uniform(0, 255, (count, self.colours, 3))
+        numbers = (field.astype(np.float32) for field in (width, angle, phase, colours))
+        return Pattern(families.astype(np.int32), *numbers)
+
+    def _draw_from(
+        self, paints: Float[np.ndarray, "paints 3"], rng: np.random.Generator, count: int, distinct: bool
+    ) -> Float[np.ndarray, "count colours 3"]:
+        strides = rng.integers(int(distinct), len(paints), (count, self.colours))
+        return paints[(rng.integers(len(paints), size=(count, 1)) + strides.cumsum(axis=1)) % len(paints)]
+
+    def settle(self, patterns: Pattern) -> Pattern:
+        """The patterns as they are scored and saved: in bounds, on the palette, in whole colour levels."""
+        inside = clip(patterns)
+        colours = project(inside.colours, self.palette.colours) if self.palette else inside.colours
+        return Pattern(*map(np.asarray, inside._replace(colours=np.round(colours))))
+
+
+def clip(pattern: Pattern) -> Pattern:
+    """Brings every number back within its bounds. Phase is periodic, so it wraps."""
+    return pattern._replace(
+        width=jnp.clip(pattern.width, MIN_WIDTH, MAX_WIDTH),
+        angle=jnp.clip(pattern.angle, 0, math.pi),
+        phase=jnp.mod(pattern.phase, pattern.colours.shape[-2]),
+        colours=jnp.clip(pattern.colours, 0, 255),
+    )
+
+
+def project(
+    colours: Float[ArrayLike, "*batch 3"], paints: Float[ArrayLike, "paints 3"]
+) -> Float[Array, "*batch 3"]:
+    """Moves each colour to within the tolerance of its nearest paint."""
+    colours, paints = jnp.asarray(colours), jnp.asarray(paints)
+    gaps = colours.reshape(-1, 1, 3) - paints[None]
+    nearest = paints[jnp.square(gaps).sum(axis=-1).argmin(axis=-1)].reshape(colours.shape)
+    return jnp.clip(colours, nearest - PAINT_TOLERANCE, nearest + PAINT_TOLERANCE)

@@ -1,0 +1,1 @@
+"""Face recognisers, each with its own preprocessing."""

@@ -1,0 +1,1 @@
+"""Gradient search over many restarts at once."""

@@ -1,0 +1,1 @@
+from .sweeping import sweep as sweep

@@ -1,0 +1,1 @@
+"""The commands: `python -m launch.COMMAND`, or `camojax COMMAND`."""

@@ -1,0 +1,79 @@
+"""What every command does: parse flags, call its workflow, and turn bad input into one line."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from absl import flags
+
+from camojax import workflows
+from camojax.errors import InputError, did_you_mean
+
+TEXT, LIST, SWITCH = flags.DEFINE_string, flags.DEFINE_list, flags.DEFINE_boolean
+INTEGER, NUMBER = flags.DEFINE_integer, flags.DEFINE_float
+
+
+class Flag(NamedTuple):
+    """Defaults and checks belong to the workflow, so that Python callers get the same ones."""
+
+    define: Callable[..., Any]
+    help: str
+    required: bool = False
+
+
+def run(
+    command: str, summary: str | None, known: Mapping[str, Flag], argv: Sequence[str] | None = None
+) -> int:
+    """Runs `camojax.workflows.<command>` with the flags given, and returns the exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    if {"-h", "-help", "--help"} & set(argv):
+        print(_help(command, summary or "", known))
+        return 0
+    try:
+        given = _parse(known, argv)
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        getattr(workflows, command)(**given)
+    except (InputError, flags.Error) as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(
+            f"{error.filename or command}: {error.strerror or error}. Check the path and the disk.", 1
+        )
+    except KeyboardInterrupt as error:
+        return _fail(str(error) or "Interrupted.", 130)
+    return 0
+
+
+def _parse(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any]:
+    values = flags.FlagValues()
+    for name, flag in known.items():
+        flag.define(name, None, flag.help, flag_values=values)
+    try:
+        stray = values(["camojax", *argv])[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = did_you_mean(f"--{error.flagname}", [f"--{name}" for name in known])
+        raise InputError(f"There is no flag --{error.flagname}.{hint} --help lists them.") from None
+    if stray:
+        raise InputError(
+            f"{stray[0]!r} follows no flag: put commas between values, and quote paths with spaces."
+        )
+    given = {name: values[name].value for name in known if values[name].value is not None}
+    for name, flag in known.items():
+        if given.get(name) in ("", []) or (flag.required and name not in given):
+            raise InputError(f"--{name} needs a value. {flag.help}")
+    return given
+
+
+def _help(command: str, summary: str, known: Mapping[str, Flag]) -> str:
+    entries = [
+        textwrap.fill(flag.help, 100, initial_indent=f"  --{name} ".ljust(18), subsequent_indent=" " * 18)
+        for name, flag in known.items()
+    ]
+    return "\n".join([f"Usage: python -m launch.{command} [flags]", "", summary.strip(), "", *entries])
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"camojax: {message}", file=sys.stderr)
+    return status

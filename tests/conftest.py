@@ -1,0 +1,35 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+DATA = Path(os.environ.get("CAMOJAX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Keeps tests out of the user's cache and assets. Parallel workers inherit the one cache."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="camojax-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["CAMOJAX_CACHE"] = cache.name
+    os.environ.pop("CAMOJAX_ASSETS", None)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real faces and trained recognisers."""
+    if not DATA.is_dir():
+        pytest.skip("needs LFW and trained recognisers: set CAMOJAX_TEST_DATA (docs/development.md)")
+    return DATA
+
+
+@pytest.fixture
+def assets(data, monkeypatch):
+    """Makes the real detector, mesh and opencv-sface available without a download."""
+    monkeypatch.setenv("CAMOJAX_ASSETS", str(data / "assets"))
+    return data / "assets"
