@@ -108,7 +108,7 @@ def _parse_paint(cells: list[str]) -> tuple[str, str] | None:
     if len(cells) == 1:  # "sea green #2e8b57"
         cells = cells[0].rsplit(maxsplit=1) if "#" in cells[0] else cells
     # A name can spell a colour ("facade"), so a cell with the # sign comes first.
-    for cell in sorted(reversed(cells), key=lambda cell: not cell.startswith("#")):
+    for cell in sorted(cells[::-1], key=lambda cell: not cell.startswith("#")):
         if code := _parse_hex(cell):
             return next((other for other in cells if other != cell), code), code
     levels = [int(re.split("[.,]", cell)[0]) for cell in cells if _LEVEL.fullmatch(cell)]
