@@ -1,0 +1,134 @@
+"""ONNX model in; a pure function and its weights out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from jaxtyping import Array, ArrayLike
+
+from camojax.convert.folding import fold
+from camojax.convert.graph import ConversionError, Graph, Node
+from camojax.convert.layout import lay_out
+from camojax.convert.operators import FLOAT_TYPES, run_node
+from camojax.convert.specialising import specialise
+from camojax.errors import InputError
+from camojax.files.hashing import hash_values
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`program(weights, *inputs)` gives a tuple of outputs. Models that differ only in weights have equal programs."""
+
+    signature: str
+    nodes: Sequence[Node] = field(compare=False, repr=False)
+    inputs: Sequence[str] = field(compare=False, repr=False)
+    outputs: Sequence[str] = field(compare=False, repr=False)
+
+    def __call__(self, weights: dict[str, ArrayLike], *inputs: ArrayLike) -> tuple[Array, ...]:
+        values = weights | dict(zip(self.inputs, inputs, strict=True))
+        for node in self.nodes:
+            results = run_node(node, [values[name] if name else None for name in node.inputs])
+            values.update(zip(node.outputs, results, strict=True))
+        return tuple(jnp.asarray(values[name]) for name in self.outputs)
+
+
+@dataclass(frozen=True)
+class Converted:
+    apply: Program
+    weights: dict[str, np.ndarray]  # those of matrix products and convolutions end in "kernel"
+    input_shapes: list[Shape]
+    output_shapes: list[Shape]
+    output_names: list[str]
+
+
+def convert(model: Path | onnx.ModelProto, input_shapes: Sequence[Shape] | None = None) -> Converted:
+    """Converts for fixed shapes: those given, or those declared with a free batch as 1. `jax.vmap` batches it."""
+    if not isinstance(model, onnx.ModelProto):
+        try:
+            return convert(read_model(model), input_shapes)
+        except ConversionError as error:
+            raise InputError(f"{model} cannot be used: {error}.") from None
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    inputs = real_inputs(model)
+    shapes = [tuple(shape) for shape in input_shapes or map(_fixed_shape, inputs)]
+    specs = {entry.name: jax.ShapeDtypeStruct(shape, _dtype(entry)) for entry, shape in zip(inputs, shapes, strict=True)}
+    graph = specialise(model, specs)
+    output_shapes = [graph.shapes[name] if name in graph.shapes else graph.constants[name].shape for name in graph.outputs]
+    fold(graph)
+    lay_out(graph)
+    program, weights = _extract(graph)
+    return Converted(program, weights, shapes, output_shapes, [output.name for output in model.graph.output])
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.load(path, format="protobuf")
+    except DecodeError:
+        model = onnx.ModelProto()
+    except (onnx.checker.ValidationError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{path} keeps its weights in another file: put all of that beside it. {reason}") from None
+    if not model.graph.output:
+        raise InputError(f"{path} is not a whole ONNX model: download or export it again.")
+    return model
+
+
+def real_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Old exporters list weights as inputs too, and some leave inputs that nothing reads."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [entry for entry in model.graph.input if entry.name not in weights]
+    read = {name for node in model.graph.node for name in node.input}
+    return [entry for entry in inputs if entry.name in read] or inputs
+
+
+def declared_shape(entry: onnx.ValueInfoProto) -> tuple[int | None, ...]:
+    return tuple(dim.dim_value if dim.dim_value > 0 else None for dim in entry.type.tensor_type.shape.dim)
+
+
+def _fixed_shape(entry: onnx.ValueInfoProto) -> Shape:
+    shape = declared_shape(entry)
+    if None in shape[1:]:
+        raise ConversionError(f"its input {entry.name!r} has no fixed size: export it with one")
+    return tuple(size or 1 for size in shape)
+
+
+def _dtype(entry: onnx.ValueInfoProto) -> np.dtype:
+    kind = entry.type.tensor_type.elem_type
+    # Pictures declared as bytes are taken as floats, or they could have no gradient.
+    if kind in FLOAT_TYPES or kind == onnx.TensorProto.UINT8:
+        return np.dtype(np.float32)
+    return jax.dtypes.canonicalize_dtype(onnx.helper.tensor_dtype_to_np_dtype(kind))
+
+
+def _extract(graph: Graph) -> tuple[Program, dict[str, np.ndarray]]:
+    """Names everything by its position, so that the exporter's names do not tell equal graphs apart."""
+    names = {"": ""} | {name: f"input {index}" for index, name in enumerate(graph.inputs)}
+    weights: dict[str, np.ndarray] = {}
+
+    def rename(name: str, role: str = "constant") -> str:
+        if name not in graph.constants:
+            return names.setdefault(name, str(len(names)))
+        key = f"{len(weights):05} {role}"
+        weights[key] = np.array(graph.constants[name], order="C", copy=None)
+        return key
+
+    nodes = []
+    for node in graph.nodes:
+        kernel = graph.constants.get(node.inputs[-1]) if node.op in ("Conv", "MatMul") else None
+        is_kernel = kernel is not None and (node.op == "Conv" or kernel.ndim == 2)
+        inputs = [rename(name, "kernel" if is_kernel else "constant") for name in node.inputs]
+        nodes.append(Node(node.op, inputs, [rename(name) for name in node.outputs], node.attrs, node.opset))
+    inputs, outputs = [names[name] for name in graph.inputs], [rename(name) for name in graph.outputs]
+    attrs = (part for node in nodes for item in sorted(node.attrs.items()) for part in item)
+    wiring = [(node.op, node.inputs, node.outputs, node.opset) for node in nodes]
+    signature = hash_values(wiring, outputs, [weight.shape for weight in weights.values()], *attrs)
+    return Program(signature, nodes, inputs, outputs), weights
