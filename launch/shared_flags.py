@@ -1,6 +1,6 @@
 """Flags that mean the same in every command."""
 
-from launch.command import INTEGER, LIST, NUMBER, TEXT, Flag
+from launch.command import INTEGER, LIST, NUMBER, SWITCH, TEXT, Flag
 
 FACES = Flag(
     TEXT, "A folder of photos or of aligned crops (a folder a person, or one person's photos), or `lfw`."
@@ -18,4 +18,10 @@ PROTOCOL = Flag(
 )
 
 # How photos become crops and masks: the fields of camojax.faces.loading.Preparation.
-PREPARATION: dict[str, Flag] = {}
+PREPARATION = {
+    "detector": Flag(TEXT, "A RetinaFace or SCRFD ONNX file. Default: YuNet."),
+    "parser": Flag(TEXT, "Masks from a face parser: bisenet=file.onnx or segformer=file.onnx."),
+    "masks": Flag(TEXT, "A folder of masks made elsewhere: a PNG for each crop, white on skin."),
+    "skin": Flag(TEXT, "`mesh` or `drawn`. Default: mesh, but drawn for crops if the mesh is not on disk."),
+    "aligned": Flag(SWITCH, "Take every 112 x 112 picture as an aligned crop, unchecked."),
+}

@@ -1,0 +1,54 @@
+"""The five-point ArcFace alignment. Coordinates are (x, y), whole at the centres of pixels."""
+
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from camojax.types import CROP
+
+Photo: TypeAlias = UInt8[np.ndarray, "height width 3"]  # RGB
+Crop: TypeAlias = UInt8[np.ndarray, "112 112 3"]
+Landmarks: TypeAlias = Float[np.ndarray, "5 2"]  # eyes, nose tip, mouth corners; the viewer's left first
+Transform: TypeAlias = Float[np.ndarray, "3 3"]  # affine, on columns (x, y, 1)
+
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
+
+
+def fit_transform(landmarks: Landmarks) -> Transform:
+    """The least-squares similarity from a photo to the crop."""
+    source, target = landmarks @ [1, 1j], TEMPLATE @ [1, 1j]
+    centred = source - source.mean()
+    turn = np.vdot(centred, target) / np.vdot(centred, centred)
+    shift = target.mean() - turn * source.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
+
+
+def view(left: float, top: float, zoom: float) -> Transform:
+    """To a picture that starts at pixel (left, top) and is resized by `zoom`."""
+    return np.array([[zoom, 0, (0.5 - left) * zoom - 0.5], [0, zoom, (0.5 - top) * zoom - 0.5], [0, 0, 1]])
+
+
+def zoom_of(transform: Transform) -> float:
+    return float(np.sqrt(abs(np.linalg.det(transform))))
+
+
+def move_points(points: Float[np.ndarray, "*n 2"], transform: Transform) -> Float[np.ndarray, "*n 2"]:
+    return points @ transform[:2, :2].T + transform[:2, 2]
+
+
+def warp(
+    image: UInt8[np.ndarray, "height width *channels"],
+    transform: Transform,
+    side: int = CROP,
+    border: int = cv2.BORDER_CONSTANT,
+) -> UInt8[np.ndarray, "side side *channels"]:
+    """A square cut of the image, black beyond its edges."""
+    # Bilinear sampling skips pixels when it shrinks much, and noise would come through as texture.
+    while zoom_of(transform) < 0.6 and min(image.shape[:2]) > 1:
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        transform = transform @ view(0, 0, 2)
+    return cv2.warpAffine(image, transform[:2], (side, side), flags=cv2.INTER_LINEAR, borderMode=border)

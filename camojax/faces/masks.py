@@ -1,0 +1,71 @@
+"""Skin masks: the face's outline less eyes and lips. 255 is skin."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from camojax.faces.alignment import move_points, view
+from camojax.faces.mesh import Mesh
+from camojax.faces.photos import UnusablePhoto, read_photo
+from camojax.types import CROP
+
+Mask: TypeAlias = UInt8[np.ndarray, "height width"]
+Outline: TypeAlias = Float[np.ndarray, "points 2"]
+
+LIPS = [61, 146, 91, 181, 84, 17, 314, 405, 321, 375, 291, 409, 270, 269, 267, 0, 37, 39, 40, 185]
+RIGHT_EYE = [33, 7, 163, 144, 145, 153, 154, 155, 133, 173, 157, 158, 159, 160, 161, 246]
+LEFT_EYE = [263, 249, 390, 373, 374, 380, 381, 382, 362, 398, 384, 385, 386, 387, 388, 466]
+_SUBPIXEL_BITS = 4
+
+
+def drawn_mask(side: int = CROP) -> Mask:
+    """One mask for every aligned face, which needs no model."""
+    angle = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    circle = np.column_stack([np.cos(angle), np.sin(angle)])
+    # Squarer than an ellipse, and wider at the brow than at the jaw.
+    egg = np.sign(circle) * abs(circle) ** 0.87
+    egg[:, 0] *= 1 - 0.1 * egg[:, 1]
+    shapes = [
+        egg * (39.8, 48) + (56, 69.3),
+        circle * (7.8, 2.4) + (38.8, 52.2),
+        circle * (7.8, 2.4) + (73.2, 52.2),
+        circle * (15.4, 6.2) + (56, 92),
+    ]
+    face, *holes = (move_points(shape, view(0, 0, side / CROP)) for shape in shapes)
+    return _fill([face], holes, (side, side))
+
+
+def mesh_mask(mesh: Mesh, shape: Sequence[int] = (CROP, CROP)) -> Mask:
+    """The mask of a picture of `shape` (height, width), from a mesh in that picture's pixels."""
+    points = mesh[:, :2]
+    # The hull, since the nose and the far cheek of a turned head stand out beyond the oval.
+    hull = cv2.convexHull(np.ascontiguousarray(points, np.float32))[:, 0]
+    return _fill([hull], [points[LIPS], points[RIGHT_EYE], points[LEFT_EYE]], shape)
+
+
+def read_mask(path: Path) -> Mask:
+    """A mask made elsewhere, in the crop's frame at any size: white, or 1, on skin."""
+    mask = read_photo(path).max(axis=2)
+    if mask.shape[0] != mask.shape[1]:
+        raise UnusablePhoto(path, "it is not square, so it was not made from the crop")
+    if mask.max() == 1:
+        mask = mask * np.uint8(255)
+    if mask.max() < 128:
+        raise UnusablePhoto(path, "it has no white, which stands for skin")
+    return cv2.resize(mask, (CROP, CROP), interpolation=cv2.INTER_AREA)
+
+
+def _fill(areas: Sequence[Outline], holes: Sequence[Outline], shape: Sequence[int]) -> Mask:
+    # OpenCV's polygons take in the pixels along their edge, so small masks are drawn larger and shrunk.
+    height, width = shape[:2]
+    zoom = max(1, 4 * CROP // max(height, width))
+    canvas = np.zeros((height * zoom, width * zoom), np.uint8)
+    for level, outlines in ((255, areas), (0, holes)):
+        for outline in outlines:
+            corners = np.round(move_points(outline, view(0, 0, zoom)) * 2**_SUBPIXEL_BITS).astype(np.int32)
+            cv2.fillPoly(canvas, [corners], (level,), shift=_SUBPIXEL_BITS)
+    return cv2.resize(canvas, (width, height), interpolation=cv2.INTER_AREA)

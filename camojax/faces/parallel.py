@@ -1,0 +1,37 @@
+"""Work on many photos at once. OpenCV, Pillow and hashlib release the GIL, so threads serve."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import cv2
+
+from camojax.console import progress
+
+MAX_WORKERS = 8  # each may hold a full-size photo
+_BATCH = 128
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_in_batches(
+    label: str, function: Callable[[Item], Result], items: dict[str, Item]
+) -> Iterator[dict[str, Result]]:
+    """Runs on all cores, one item a thread, with a progress bar. Yields results by key, a batch at a time."""
+    keys = list(items)
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    pool = ThreadPoolExecutor(min(threads, MAX_WORKERS))
+    try:
+        with progress(label, len(keys)) as advance:
+            for start in range(0, len(keys), _BATCH):
+                futures = {key: pool.submit(function, items[key]) for key in keys[start : start + _BATCH]}
+                results = {}
+                for key, future in futures.items():
+                    results[key] = future.result()
+                    advance(1)
+                yield results
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(threads)

@@ -1,0 +1,78 @@
+"""The built-in faces: the public-domain portraits that matplotlib and scikit-image ship."""
+
+import functools
+import importlib.util
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from camojax.faces.alignment import Crop, Photo, Transform, fit_transform, warp
+from camojax.faces.collection import Faces
+from camojax.faces.masks import drawn_mask
+from camojax.faces.photos import read_photo
+from camojax.files.hashing import hash_values
+from camojax.types import CROP
+
+VARIATIONS = 56  # of each portrait
+
+# Each one's package, file and five landmarks.
+PORTRAITS = {
+    "grace-hopper": (
+        "matplotlib",
+        "mpl-data/sample_data/grace_hopper.jpg",
+        [[236.4, 188.6], [307.4, 189.2], [271.5, 229.5], [241.7, 270.6], [300.5, 271.1]],
+    ),
+    "eileen-collins": (
+        "skimage",
+        "data/astronaut.png",
+        [[206.4, 103.4], [243.6, 104.7], [224.3, 125.3], [208.1, 146.5], [238.9, 147.6]],
+    ),
+}
+
+
+@functools.cache
+def read_portrait(name: str) -> tuple[Photo, Transform]:
+    """A portrait, and the transform from it to the crop."""
+    package, file, landmarks = PORTRAITS[name]
+    spec = importlib.util.find_spec(package)  # without the time that importing it takes
+    assert spec and spec.origin
+    return read_photo(Path(spec.origin).parent / file), fit_transform(np.array(landmarks))
+
+
+def vary_portraits(seed: int = 0, count: int = VARIATIONS) -> Faces:
+    """`count` variations of each portrait in pose and light, half of them mirrored."""
+    random, skin = np.random.default_rng(seed), drawn_mask()
+    crops, masks = [], []
+    for name in PORTRAITS:
+        photo, transform = read_portrait(name)
+        for number in range(count):
+            pose = _draw_pose(random, mirrored=number % 2 == 1)
+            crops.append(_relight(warp(photo, pose @ transform), random))
+            masks.append(warp(skin, pose, border=cv2.BORDER_REPLICATE))
+    return Faces(
+        names=tuple(f"{name}/{number:03}" for name in PORTRAITS for number in range(count)),
+        people=np.repeat(np.arange(len(PORTRAITS)), count),
+        crops=np.stack(crops),
+        masks=np.stack(masks),
+        meshes=None,
+        digests=tuple(map(hash_values, crops)),
+        mask_kind="drawn",
+    )
+
+
+def _draw_pose(random: np.random.Generator, mirrored: bool) -> Transform:
+    """About as much turn, stretch and shift as is left between aligned photos of one person."""
+    linear = np.diag([-1 if mirrored else 1, 1]) + random.uniform(-0.07, 0.07, (2, 2))
+    middle = np.array([(CROP - 1) / 2, 70])
+    pose = np.eye(3)
+    pose[:2] = np.column_stack([linear, middle - linear @ middle + random.uniform(-3, 3, 2)])
+    return pose
+
+
+def _relight(crop: Crop, random: np.random.Generator) -> Crop:
+    across, down = random.uniform(-0.25, 0.25, (2, 1)) * np.linspace(-1, 1, CROP)
+    light = (1 + across[None] + down[:, None] / 2) * random.uniform(0.7, 1.1)
+    curves = 255 * np.linspace(0, 1, 256)[:, None] ** random.uniform(0.8, 1.3) * random.uniform(0.92, 1.08, 3)
+    lit = cv2.LUT(crop, curves[None].astype(np.float32)) * light[..., None]
+    return lit.clip(0, 255).round().astype(np.uint8)

@@ -1,0 +1,180 @@
+"""How one photo becomes a crop, a mesh and a mask, and which models that takes."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from camojax.errors import InputError, require_choice
+from camojax.faces.alignment import TEMPLATE, Photo, move_points, zoom_of
+from camojax.faces.detection import YUNET, Aligned, Detector, YuNet, align_photo
+from camojax.faces.likeness import ALIGNED_LIKENESS, likeness
+from camojax.faces.masks import drawn_mask, mesh_mask, read_mask
+from camojax.faces.mesh import MESH_MODEL, MeshFinder
+from camojax.faces.onnx_detectors import load_onnx_detector
+from camojax.faces.parsing import Parser, load_parser, split_parser
+from camojax.faces.photos import UnusablePhoto, photo_size, read_photo
+from camojax.files.downloads import Asset, fetch, find_on_disk
+from camojax.files.hashing import hash_file, hash_values
+from camojax.types import CROP
+
+VERSION = 1  # part of the cache's keys: raise it when a change alters crops, meshes or masks
+NO_FACE = "no face was found"
+WORKING_SIDE = 1600  # larger photos are decoded at a fraction of their size
+_CROP_TOLERANCE = 9  # pixels by which detectors differ on an aligned crop
+
+RECORD = np.dtype(
+    [
+        ("mesh", np.float32, (468, 3)),
+        ("crop", np.uint8, (CROP, CROP, 3)),
+        ("mask", np.uint8, (CROP, CROP)),
+        ("digest", "S64"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How photos become crops and masks. Each field is the flag of that name."""
+
+    detector: str | Path | None = None  # a RetinaFace or SCRFD ONNX file, in place of YuNet
+    parser: str | None = None  # "bisenet=file.onnx" or "segformer=file.onnx"
+    masks: str | Path | None = None  # a folder of masks made elsewhere
+    skin: str | None = None  # "mesh" or "drawn"
+    aligned: bool = False  # take every 112 x 112 picture as a crop, unchecked
+
+    def __post_init__(self) -> None:
+        given = [f"--{flag}" for flag in ("parser", "masks", "skin") if getattr(self, flag) is not None]
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} each say where masks come from: give one.")
+        if self.skin is not None:
+            require_choice("skin", self.skin, ("mesh", "drawn"))
+        if self.masks is not None and not Path(self.masks).expanduser().is_dir():
+            raise InputError(f"--masks {self.masks} is not a folder: check the path.")
+        if self.detector is not None and not Path(self.detector).expanduser().is_file():
+            raise InputError(
+                f"--detector {self.detector} is not a file: give a RetinaFace or SCRFD ONNX file."
+            )
+        if self.parser is not None:
+            split_parser(self.parser)
+
+
+def load_detector(file: str | Path | None = None) -> Detector:
+    """YuNet, or the RetinaFace or SCRFD in an ONNX file."""
+    return YuNet() if file is None else load_onnx_detector(Path(file).expanduser())
+
+
+class Recipe:
+    """A `Preparation`, settled by a sample of the photos. Aligned crops cause no download."""
+
+    def __init__(self, preparation: Preparation, sample: Sequence[Path]) -> None:
+        self._preparation = preparation
+        sizes = {path: size for path in sample if (size := photo_size(path))}
+        scores = [_likeness(path) for path, size in sizes.items() if size == (CROP, CROP)]
+        self._has_crops = preparation.aligned or (bool(scores) and np.median(scores) >= ALIGNED_LIKENESS)
+        self._mostly_photos = bool(sizes) and not (self._has_crops and 2 * len(scores) > len(sizes))
+
+        detector = Path(preparation.detector).expanduser() if preparation.detector else None
+        if detector is None and self._mostly_photos:
+            small = " If these pictures are aligned crops, pass --aligned." if scores else ""
+            _fetch_or_explain(YUNET, small)
+        self._checks_crops = not preparation.aligned and bool(detector or find_on_disk(YUNET))
+
+        kind = "parser" if preparation.parser else "files" if preparation.masks else preparation.skin
+        if kind == "mesh" or (kind is None and self._mostly_photos):
+            _fetch_or_explain(MESH_MODEL, " --skin drawn needs no mesh.")
+        self.mesh_model = None if kind == "drawn" else find_on_disk(MESH_MODEL)
+        self.mask_kind = kind or ("mesh" if self.mesh_model else "drawn")
+
+        parser_kind, parser_file = split_parser(preparation.parser) if preparation.parser else (None, None)
+        self.digest = hash_values(
+            VERSION,
+            (preparation.aligned, bool(self._has_crops), self._checks_crops, bool(self.mesh_model)),
+            (self.mask_kind, parser_kind),
+            [file and hash_file(file) for file in (detector, parser_file)],
+        )[:16]
+        self._lock = threading.Lock()
+        self._detector: Detector | InputError | None = None
+        self._parser: Parser | None = None
+        self._find_mesh = MeshFinder(self.mesh_model) if self.mesh_model else None
+        self._drawn = drawn_mask()
+
+    def prepare(self, path: Path, mask_file: Path | None) -> bytes | str:
+        """A `RECORD`'s bytes, or why the photo cannot be used."""
+        try:
+            photo, aligned = self._align(path)
+        except UnusablePhoto as error:
+            return error.reason
+        record = np.zeros((), RECORD)
+        record["crop"], record["digest"] = aligned.crop, hash_values(aligned.crop)
+        if self._find_mesh:
+            record["mesh"] = self._find_mesh(aligned.crop)
+        if mask_file:
+            try:
+                record["mask"] = read_mask(mask_file)
+            except UnusablePhoto as error:
+                return f"its mask {mask_file} cannot be used ({error.reason})"
+        elif parser := self._load_parser():
+            record["mask"] = parser(photo, aligned.transform)
+        else:
+            record["mask"] = mesh_mask(record["mesh"]) if self._find_mesh else self._drawn
+        return record.tobytes() if record["mask"].any() else "no skin was found"
+
+    def _align(self, path: Path) -> tuple[Photo, Aligned]:
+        photo = read_photo(path, WORKING_SIDE)
+        unchanged = photo, Aligned(photo, np.eye(3))
+        may_be_crop = self._has_crops and photo.shape[:2] == (CROP, CROP)
+        if may_be_crop:
+            score = 1 if self._preparation.aligned else likeness(photo)
+            if score >= ALIGNED_LIKENESS or (score > 0 and not self._checks_crops):
+                return unchanged
+            if not self._checks_crops:
+                raise UnusablePhoto(path, "it does not look like an aligned face (--aligned takes it as one)")
+        detector = self._load_detector(path)
+        aligned = align_photo(photo, detector)
+        if aligned is None:
+            raise UnusablePhoto(path, NO_FACE)
+        moved = np.linalg.norm(move_points(TEMPLATE, aligned.transform) - TEMPLATE, axis=1).mean()
+        if may_be_crop and moved < _CROP_TOLERANCE:
+            return unchanged
+        if zoom_of(aligned.transform) > 1 and max(photo_size(path) or [0]) > max(photo.shape):
+            # A small face in a large photo needs the pixels that were left out.
+            whole = read_photo(path)
+            if sharper := align_photo(whole, detector):
+                return whole, sharper
+        return photo, aligned
+
+    def _load_detector(self, path: Path) -> Detector:
+        with self._lock:
+            if self._detector is None:
+                try:
+                    self._detector = load_detector(self._preparation.detector)
+                except InputError as error:
+                    self._detector = error
+        if not isinstance(self._detector, InputError):
+            return self._detector
+        if self._preparation.detector or self._mostly_photos:
+            raise self._detector
+        raise UnusablePhoto(path, "it is not an aligned crop, and the detector could not be downloaded")
+
+    def _load_parser(self) -> Parser | None:
+        with self._lock:
+            if self._parser is None and self._preparation.parser:
+                self._parser = load_parser(self._preparation.parser)
+        return self._parser
+
+
+def _likeness(path: Path) -> float:
+    try:
+        return likeness(read_photo(path))
+    except UnusablePhoto:
+        return ALIGNED_LIKENESS  # a damaged file is evidence of neither kind
+
+
+def _fetch_or_explain(asset: Asset, other_cure: str) -> None:
+    try:
+        fetch(asset)
+    except InputError as error:
+        raise InputError(f"{error}{other_cure}") from None

@@ -1,0 +1,169 @@
+"""Who is used for what, and pairs drawn by seed.
+
+The seed moves nobody between parts, so a pattern can be scored under another seed than it was found with.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from camojax.faces.collection import Faces, Pairs
+from camojax.faces.duplicates import distinct_photos, exact_originals
+from camojax.faces.folders import plain_name, wrapper
+from camojax.faces.pair_lists import FOLDS
+from camojax.files.hashing import hash_values
+from camojax.types import Indices
+
+PART_OF_FOLD = np.array([0, 0, 0, 0, 0, 0, 0, 1, 2, 2])  # search, choose, report
+LEAST_PEOPLE = 3  # one for each part
+_LEAST_STRANGERS = 100  # pairs of two people to draw for each part
+
+
+class Parts(NamedTuple):
+    pairs: Pairs  # all of them
+    search: Pairs
+    choose: Pairs
+    report: Pairs
+    by: str  # "fold", "person" or "photo"; "nothing" where a single photo is in every part
+    notes: tuple[str, ...] = ()
+
+
+def link(labels: Indices, links: Iterable[tuple[int, int]]) -> Indices:
+    """New labels from 0, equal for items that had equal labels or that a chain of links joins."""
+    parent = list(range(labels.max() + 1))
+
+    def root(label: int) -> int:
+        while parent[label] != label:
+            parent[label] = parent[parent[label]]
+            label = parent[label]
+        return label
+
+    for one, other in links:
+        parent[root(labels[one])] = root(labels[other])
+    return np.unique([root(label) for label in labels.tolist()], return_inverse=True)[1]
+
+
+def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
+    """By fold where that keeps people apart, or else by person. None with too few people."""
+    group = _groups(faces)
+    first, second = group[pairs.first], group[pairs.second]
+    part_of = np.full(group.max() + 1, -1)
+    notes: tuple[str, ...] = ()
+    if folded:
+        part = PART_OF_FOLD[pairs.fold]
+        part_of[first], part_of[second] = part, part
+        if (
+            (part_of[first] == part).all()
+            and (part_of[second] == part).all()
+            and len({*part[pairs.same]}) == 3
+        ):
+            return Parts(pairs, pairs.take(part == 0), pairs.take(part == 1), pairs.take(part == 2), "fold")
+        notes = ("The list's folds share people or lack usable pairs, so the split is by person instead.",)
+    matched = np.unique(first[pairs.same])
+    if len(matched) < LEAST_PEOPLE:
+        return None
+    rank = _ranks(faces, group)
+    for members in (matched, np.setdiff1d(group, matched)):
+        for number, share in enumerate(_shares(members[rank[members].argsort()], least=1)):
+            part_of[share] = number
+    part = np.where(part_of[first] == part_of[second], part_of[first], -1)
+    return Parts(pairs, pairs.take(part == 0), pairs.take(part == 1), pairs.take(part == 2), "person", notes)
+
+
+def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
+    """Paints each photo once, against another of that person. With `everybody`, there is one part."""
+    random, group = np.random.default_rng(seed), _groups(faces)
+    photos = np.unique(exact_originals(faces))
+    photos = photos[np.lexsort((np.array(faces.digests)[photos], _ranks(faces, group)[group[photos]]))]
+    albums = np.split(photos, np.flatnonzero(np.diff(group[photos])) + 1)
+    albums = [distinct_photos(faces, album) for album in albums]
+    notes = []
+    if copies := len(faces.names) - sum(map(len, albums)):
+        notes.append(f"Photos left out as copies of others: {copies}.")
+    if alone := sum(len(album) == 1 for album in albums):
+        notes.append(
+            f"People with one photo, which is then its own anchor: {alone} of {len(albums)}. "
+            "A photo matches itself more easily than it matches another."
+        )
+    if len(albums) < LEAST_PEOPLE:
+        who = "one person" if len(albums) == 1 else "two people"
+        count = sum(map(len, albums))
+        notes.append(
+            f"This rests on {count} photo{'s' * (count > 1)} of {who}, and says nothing about anybody else."
+        )
+    if everybody:
+        pairs = _draw_pairs(albums, random)
+        return Parts(pairs, pairs, pairs, pairs, "nothing", tuple(notes))
+    if len(albums) < LEAST_PEOPLE:
+        parts = split_by_photo(albums, random)
+        return parts._replace(notes=(*notes, *parts.notes))
+    shares = _shares(np.arange(len(albums)), least=1)
+    search, choose, report = (_draw_pairs([albums[i] for i in share], random) for share in shares)
+    return Parts(_join([search, choose, report]), search, choose, report, "person", tuple(notes))
+
+
+def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Parts:
+    """An album is one person's photos. Six or more fill the three parts with no photo in two."""
+    shares = [_shares(album, least=2) for album in albums]
+    search, choose, report = (_draw_pairs(part, random) for part in zip(*shares, strict=True))
+    pairs = _join([search, choose, report])
+    notes = []
+    if not choose.same.any():
+        choose = search
+    if not report.same.any():
+        # Two or three photos: the last is never painted in the search, and shares its anchor.
+        spare = [album for album in albums if len(album) > 1]
+        if not spare:
+            note = (
+                "The search and the report use the same photo, so the rates are in-sample. Give six or more."
+            )
+            return Parts(pairs, pairs, pairs, pairs, "nothing", (note,))
+        held = np.isin(pairs.first, [album[-1] for album in spare])
+        search = choose = pairs.take(~held)
+        report = pairs.take(held)
+        notes.append("With so few photos, the search saw the report's photos as anchors. Give six or more.")
+    return Parts(pairs, search, choose, report, "photo", tuple(notes))
+
+
+def _groups(faces: Faces) -> Indices:
+    """People, with any two who share a photo taken as one."""
+    return link(faces.people, enumerate(exact_originals(faces).tolist()))
+
+
+def _ranks(faces: Faces, group: Indices) -> Indices:
+    """Each group's place in a shuffle by its folder's name, so that a new photo moves nobody."""
+    start = len(wrapper(faces.names))
+    keys: dict[int, str] = {}
+    for number, name in zip(group.tolist(), faces.names, strict=True):
+        key = hash_values(plain_name(name[start:]).partition("/")[0])
+        keys[number] = min(keys.get(number, key), key)
+    return np.argsort([keys[number] for number in range(len(keys))], kind="stable").argsort()
+
+
+def _shares(items: Indices, least: int) -> list[Indices]:
+    """Seven, one and two tenths. A part that cannot have `least` items gets none; the report comes first."""
+    report = max(least, round(0.2 * len(items))) if len(items) >= 2 * least else 0
+    choose = max(least, round(0.1 * len(items))) if len(items) >= 3 * least else 0
+    return np.split(items, [len(items) - report - choose, len(items) - report])
+
+
+def _draw_pairs(albums: Sequence[Indices], random: np.random.Generator) -> Pairs:
+    circles = [random.permutation(album) for album in albums]
+    painted = np.concatenate(circles)
+    anchors = np.concatenate([np.roll(circle, 1) for circle in circles])
+    owner = np.repeat(np.arange(len(albums)), [len(album) for album in albums])
+    draws = random.integers(max(len(painted), 1), size=(max(len(painted), _LEAST_STRANGERS), 2))[
+        : len(painted) ** 2
+    ]
+    draws = np.unique(np.sort(draws[owner[draws[:, 0]] != owner[draws[:, 1]]], axis=1), axis=0)
+    first, second = (
+        np.concatenate([painted, painted[draws[:, 0]]]),
+        np.concatenate([anchors, painted[draws[:, 1]]]),
+    )
+    order = np.arange(len(first))
+    return Pairs(first, second, order < len(painted), order % FOLDS)
+
+
+def _join(parts: Sequence[Pairs]) -> Pairs:
+    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
