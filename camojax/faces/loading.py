@@ -94,13 +94,14 @@ def _list(folder: Path, preparation: Preparation) -> list[str]:
 def _prepare(folder: Path, names: Sequence[str], people: Sequence[str], preparation: Preparation) -> Faces:
     mask_kind = None
     if (folder / PREPARED_RECORD).is_file():
+        recorded = _recorded_mask_kind(folder / PREPARED_RECORD)
         preparation = replace(preparation, aligned=True)
         if (
             not (preparation.masks or preparation.parser or preparation.skin)
             and (folder / MASKS_FOLDER).is_dir()
         ):
             preparation = replace(preparation, masks=folder / MASKS_FOLDER)
-            mask_kind = _recorded_mask_kind(folder / PREPARED_RECORD)
+            mask_kind = recorded
     faces = prepare_files([folder / name for name in names], preparation, names=names, people=people)
     if not faces.names:
         name, reason = next(iter(faces.skipped.items()))
@@ -121,7 +122,7 @@ def _recorded_mask_kind(record: Path) -> str:
     try:
         return str(json.loads(read_text(record))["mask_kind"])
     except (ValueError, LookupError, TypeError):
-        raise InputError(f"{record} is damaged: prepare the photos again.") from None
+        raise InputError(f"{record.parent} was not prepared to the end: run prepare again.") from None
 
 
 def _split_portraits(seed: int) -> tuple[Faces, Parts]:

@@ -1,1 +1,2 @@
+from .preparing import prepare as prepare
 from .sweeping import sweep as sweep
