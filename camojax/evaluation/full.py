@@ -1,0 +1,160 @@
+"""A full evaluation: all that it paints is planned first, so its cost is known and nothing runs twice."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from camojax.evaluation.calibration import Calibrated
+from camojax.evaluation.controls import Controls, ControlSettings
+from camojax.evaluation.gallery import measure_gallery, strangers_among
+from camojax.evaluation.operating_points import faces_in, false_matches, measure_operating_points
+from camojax.evaluation.scoring import (
+    Coat,
+    Wearing,
+    embed_painted,
+    painted_embeddings,
+    similarity_table,
+    wearing,
+)
+from camojax.evaluation.summary import Scores, random_wearing, score_model, summarise_scores
+from camojax.faces.collection import Faces, Pairs, Split
+from camojax.metrics.rates import Similarities, cosines, estimate_difference, estimate_rate, recognised
+from camojax.patterns.storage import NamedPattern
+from camojax.types import Json
+
+PAIR_COLUMNS = (
+    "model",
+    "paint",
+    "pattern",
+    "opacity",
+    "first",
+    "second",
+    "same_person",
+    "cosine",
+    "threshold",
+    "match",
+)
+
+
+class Listing(NamedTuple):
+    """Cosines for pairs.csv."""
+
+    model: Calibrated
+    paint: str  # "none", "random", "first" or "both"
+    pattern: str
+    opacity: float
+    pairs: Pairs
+    similarities: Similarities
+
+    def rows(self) -> Iterator[tuple[object, ...]]:
+        names, threshold = self.model.faces.names, self.model.threshold
+        columns = (*self.pairs[:3], self.similarities, recognised(self.similarities, threshold))
+        for first, second, same, cosine, match in zip(*(column.tolist() for column in columns), strict=True):
+            scored = names[first], names[second], int(same), round(cosine, 7), round(threshold, 7), int(match)
+            yield self.model.name, self.paint, self.pattern, self.opacity, *scored
+
+
+class Evaluation:
+    def __init__(
+        self,
+        split: Split,
+        patterns: Sequence[NamedPattern],
+        opacity: float,
+        opacities: Sequence[float],
+        seed: int,
+        settings: ControlSettings,
+        distractors: Faces | None = None,
+    ) -> None:
+        self.split, self.patterns, self.opacity, self.seed = split, patterns, opacity, seed
+        self.pairs = split.report.matching
+        self.people = split.faces.people[self.pairs.first]
+        self.opacities = sorted({opacity, *opacities})
+        self.coats = {named.name: Coat(named.pattern, opacity) for named in patterns}
+        self.controls = Controls(split, patterns, opacity, seed, settings)
+        self.distractors = distractors
+        self.strangers = strangers_among(distractors, split.faces) if distractors else np.arange(0)
+        self.listings: list[Listing] = []
+        at_each_opacity = [Coat(named.pattern, level) for named in patterns for level in self.opacities]
+        self.worn: list[Wearing] = [
+            *wearing(at_each_opacity, self.pairs.first),
+            *wearing(self.coats.values(), self.pairs.second),
+            *random_wearing(split, patterns[0], opacity, seed),
+            *self.controls.worn(),
+        ]
+
+    def forward_passes(self) -> tuple[int, int]:
+        """For each model: painted faces, and at most how many unpainted ones (fewer once they are cached)."""
+        digests, search, report = self.split.faces.digests, self.split.search, self.split.report
+        clean = {digests[index] for index in np.concatenate([*search[:2], *report[:2]])}
+        return len({(coat.key, digests[index]) for coat, index in self.worn}), len(clean) + len(
+            self.strangers
+        )
+
+    def run(self, models: Sequence[Calibrated]) -> Json:
+        scores, found, warnings = [], {}, []
+        for model in models:
+            embed_painted(model, self.split.faces, self.worn)
+            scores.append(score_model(model, self.split, self.patterns, self.opacity, self.seed))
+            controls, doubts = self.controls.measure(model)
+            found[model.name] = controls | self._measure(model, scores[-1])
+            warnings += doubts
+            model.painted.clear()  # memory holds one model's embeddings at a time
+        results = summarise_scores(models, scores, self.split, self.patterns, self.opacity, self.seed)
+        results["warnings"] = list(dict.fromkeys(results["warnings"] + warnings))
+        if self.distractors:
+            results["notes"].append(
+                f"The gallery holds {len(self.strangers):,} distractors. Left out, as the same photo or "
+                f"folder name is among the faces: {len(self.distractors.names) - len(self.strangers):,}."
+            )
+        if len(self.patterns) > 1:
+            results["verdict"] = [
+                f"With {self.patterns[0].name}, the first pattern: {results['verdict'][0]}",
+                *results["verdict"][1:],
+            ]
+        return results | {"evaluation": found}
+
+    def _measure(self, model: Calibrated, scores: Scores) -> Json:
+        report = self.split.report
+        self.listings += [
+            Listing(model, "none", "", 0, report, model.clean_similarities(report)),
+            Listing(model, "random", "", self.opacity, self.pairs, scores.random),
+        ]
+        outcomes = {name: recognised(values, model.threshold) for name, values in scores.flat.items()}
+        differences: Json = {}
+        for earlier, later in itertools.combinations(outcomes, 2):
+            difference = estimate_difference(outcomes[later], outcomes[earlier], self.people)
+            differences.setdefault(later, {})[earlier] = difference
+        distractors = model.cache(self.distractors, self.strangers) if self.distractors else None
+        return {
+            "differences": differences,
+            "opacities": {named.name: self._by_opacity(model, named) for named in self.patterns},
+            "operating_points": measure_operating_points(model, self.split, scores.flat),
+            "gallery": measure_gallery(model, self.split, self.coats, distractors),
+            "same_paint": self._same_paint(model),
+        }
+
+    def _by_opacity(self, model: Calibrated, named: NamedPattern) -> Json:
+        coats = [Coat(named.pattern, level) for level in self.opacities]
+        rates = {}
+        for coat, values in zip(coats, similarity_table(model, model.faces, self.pairs, coats), strict=True):
+            rates[f"{coat.opacity:g}"] = estimate_rate(recognised(values, model.threshold), self.people)
+            self.listings.append(Listing(model, "first", named.name, coat.opacity, self.pairs, values))
+        return rates
+
+    def _same_paint(self, model: Calibrated) -> Json:
+        faces, crowd, found = model.faces, faces_in(self.pairs), {}
+        for name, coat in self.coats.items():
+            first, second, everybody = (
+                painted_embeddings(model, faces, wearing([coat], indices))
+                for indices in (*self.pairs[:2], crowd)
+            )
+            values = cosines(first, second)
+            self.listings.append(Listing(model, "both", name, self.opacity, self.pairs, values))
+            found[name] = {
+                "recognised": estimate_rate(recognised(values, model.threshold), self.people),
+                "false_matches": false_matches(everybody, faces, crowd, model.threshold),
+            }
+        clean = false_matches(model.clean(crowd), faces, crowd, model.threshold)
+        return {"clean_false_matches": clean, "patterns": found}

@@ -1,0 +1,76 @@
+"""Whether a painted face is still found in a gallery of unpainted ones."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from camojax.evaluation.calibration import Calibrated
+from camojax.evaluation.operating_points import faces_in
+from camojax.evaluation.scoring import Coat, painted_embeddings, wearing
+from camojax.faces.collection import Faces, Split
+from camojax.metrics.identification import Hits, search_gallery
+from camojax.metrics.rates import estimate_rate, recognised
+from camojax.metrics.thresholds import false_accept_threshold
+from camojax.types import Embeddings, Indices, Json
+
+FALSE_ALARM_RATE = 1e-2
+NOBODY = -1
+
+
+def strangers_among(distractors: Faces, faces: Faces) -> Indices:
+    """Leaves out copies and namesakes: a second photo of the wearer would pass for a wrong answer."""
+    digests, folders = set(faces.digests), {_folder(name) for name in faces.names} - {""}
+    return np.flatnonzero(
+        [
+            digest not in digests and _folder(name) not in folders
+            for name, digest in zip(distractors.names, distractors.digests, strict=True)
+        ]
+    )
+
+
+def _folder(name: str) -> str:
+    return PurePosixPath(name).parent.name.casefold()
+
+
+def measure_gallery(
+    model: Calibrated, split: Split, coats: Mapping[str, Coat], distractors: Embeddings | None
+) -> Json | None:
+    """Enrols one photo of each report person, an anchor if there is one. None if that leaves no search."""
+    faces, pairs = split.faces, split.report.matching
+    candidates = np.concatenate([pairs.second, split.report.second, split.report.first])
+    enrolled, places = np.unique(faces.people[candidates], return_index=True)
+    gallery, probes = model.clean(candidates[places]), np.setdiff1d(pairs.first, candidates[places])
+    if distractors is not None and len(distractors):
+        gallery = np.concatenate([gallery, distractors])
+        enrolled = np.pad(enrolled, (0, len(distractors)), constant_values=NOBODY)
+    if len(gallery) < 2 or not len(probes):
+        return None
+
+    def search(embeddings: Embeddings, indices: Indices) -> Hits:
+        return search_gallery(embeddings, faces.people[indices], gallery, enrolled)
+
+    outsiders = faces_in(split.search)
+    fitted = false_accept_threshold(search(model.clean(outsiders), outsiders).other, FALSE_ALARM_RATE)
+    threshold, people = model.threshold if fitted is None else fitted, faces.people[probes]
+
+    def rates(hits: Hits) -> Json:
+        found = {
+            "rank 1": hits.rank == 1,
+            "rank 5": hits.rank <= 5,
+            "open set": (hits.rank == 1) & recognised(hits.own, threshold),
+        }
+        return {measure: estimate_rate(outcomes, people) for measure, outcomes in found.items()}
+
+    clean = search(model.clean(probes), probes)
+    return {
+        "size": len(gallery),
+        "threshold": threshold,
+        "threshold_source": "pairs" if fitted is None else f"false alarms {FALSE_ALARM_RATE:g}",
+        "false_alarms": estimate_rate(clean.other >= threshold, people),
+        "clean": rates(clean),
+        "patterns": {
+            name: rates(search(painted_embeddings(model, faces, wearing([coat], probes)), probes))
+            for name, coat in coats.items()
+        },
+    }

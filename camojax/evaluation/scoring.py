@@ -1,0 +1,158 @@
+"""Painted faces through a recogniser, each once, and the choice between patterns."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from camojax.console import progress
+from camojax.evaluation.calibration import Calibrated, spread_over
+from camojax.evaluation.embeddings import BATCH
+from camojax.faces.collection import Faces, Pairs
+from camojax.files.hashing import hash_values
+from camojax.metrics.rates import Similarities, cosines, recognised
+from camojax.painting.flat import paint_face
+from camojax.patterns.pattern import Pattern, stack_patterns
+from camojax.types import Crops, Indices
+
+PAINTED_AT_ONCE = 32
+RANKING_PAIRS = (32, 64, 128, 300)  # that a pattern has seen after each round of halving
+
+
+@dataclass(frozen=True, eq=False)
+class Coat:
+    """A pattern at an opacity."""
+
+    pattern: Pattern
+    opacity: float
+
+    @cached_property
+    def key(self) -> str:
+        return hash_values(*(np.asarray(field, np.float32) for field in (*self.pattern, self.opacity)))
+
+    @cached_property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(field).all() for field in self.pattern)
+
+
+Wearing = tuple[Coat, int]  # and the face that it is on
+
+
+def wearing(coats: Iterable[Coat], indices: Indices) -> list[Wearing]:
+    """Every coat on every face."""
+    return list(itertools.product(coats, indices.tolist()))
+
+
+def paint_crops(faces: Faces, worn: Sequence[Wearing]) -> Crops:
+    """The painted crops, in whole levels as a saved photo has."""
+    painted = []
+    for _, group in itertools.groupby(worn, lambda item: len(item[0].pattern.colours)):
+        while batch := list(itertools.islice(group, PAINTED_AT_ONCE)):
+            coats, indices = zip(*batch + batch[-1:] * (PAINTED_AT_ONCE - len(batch)), strict=True)
+            patterns = stack_patterns([coat.pattern for coat in coats])
+            opacities = np.array([coat.opacity for coat in coats], np.float32)
+            crops = _paint(patterns, faces.crops[list(indices)], faces.masks[list(indices)], opacities)
+            painted.append(np.asarray(crops)[: len(batch)])
+    return np.concatenate(painted)
+
+
+@jax.jit
+def _paint(patterns: Pattern, crops: Array, masks: Array, opacities: Array) -> UInt8[Array, "n 112 112 3"]:
+    return jnp.round(jax.vmap(paint_face)(patterns, crops, masks, opacities)).astype(jnp.uint8)
+
+
+def still_to_embed(
+    model: Calibrated, faces: Faces, worn: Iterable[Wearing]
+) -> dict[tuple[str, str], Wearing]:
+    return {
+        key: (coat, index)
+        for coat, index in worn
+        if coat.is_finite and (key := (coat.key, faces.digests[index])) not in model.painted
+    }
+
+
+def embed_painted(model: Calibrated, faces: Faces, worn: Iterable[Wearing]) -> None:
+    """Fills `model.painted`. Ask for much at once: it all goes through in full batches."""
+    missing = still_to_embed(model, faces, worn)
+    if not missing:
+        return
+    queue = iter(missing.items())
+    with progress(f"Painted faces through {model.name}", len(missing)) as advance:
+        while batch := dict(itertools.islice(queue, BATCH)):
+            vectors = model.recogniser.embed(paint_crops(faces, list(batch.values())))
+            model.painted.update(zip(batch, vectors, strict=True))
+            advance(len(batch))
+
+
+def painted_embeddings(
+    model: Calibrated, faces: Faces, worn: Sequence[Wearing]
+) -> Float[np.ndarray, "n features"]:
+    """A pattern that is not finite gives NaN: rounded to pixels, it would pass for black paint."""
+    embed_painted(model, faces, worn)
+    broken = np.full_like(model.clean(np.array([worn[0][1]]))[0], np.nan)
+    return np.array([model.painted.get((coat.key, faces.digests[index]), broken) for coat, index in worn])
+
+
+def similarity_table(
+    model: Calibrated, faces: Faces, pairs: Pairs, coats: Sequence[Coat]
+) -> Float[np.ndarray, "coats pairs"]:
+    """For each coat, each pair's cosine with the first photo painted."""
+    anchors = model.clean(pairs.second)
+    embed_painted(model, faces, wearing(coats, pairs.first))
+    return np.array(
+        [cosines(painted_embeddings(model, faces, wearing([c], pairs.first)), anchors) for c in coats]
+    )
+
+
+def painted_similarities(
+    model: Calibrated, faces: Faces, pairs: Pairs, pattern: Pattern, opacity: float
+) -> Similarities:
+    """The cosine of each same-person pair, with the first photo painted."""
+    return similarity_table(model, faces, pairs.matching, [Coat(pattern, opacity)])[0]
+
+
+class Ranking(NamedTuple):
+    order: Indices  # best first
+    rates: Float[np.ndarray, "patterns models"]
+    pairs: Indices  # how many pairs each pattern's rates rest on
+
+
+def rank_patterns(
+    models: Sequence[Calibrated],
+    faces: Faces,
+    pairs: Pairs,
+    patterns: Sequence[Pattern],
+    opacity: float,
+    halving: bool = False,
+) -> Ranking:
+    """Orders patterns by their mean rate over the models, then by their mean similarity.
+
+    With `halving`, each round drops the worse half and any clear loser, and the last one left ends it.
+    """
+    pairs = spread_over(pairs.matching, RANKING_PAIRS[-1])
+    coats = [Coat(pattern, opacity) for pattern in patterns]
+    order, alive = np.arange(len(coats)), len(coats)
+    rates, used = np.zeros((alive, len(models))), np.zeros(alive, int)
+    for size in RANKING_PAIRS if halving else RANKING_PAIRS[-1:]:
+        part, running = pairs.take(slice(size)), order[:alive].copy()
+        tables = np.array(
+            [similarity_table(model, faces, part, [coats[i] for i in running]) for model in models]
+        )
+        outcomes = np.array([recognised(t, model.threshold) for t, model in zip(tables, models, strict=True)])
+        rates[running], used[running] = outcomes.mean(axis=2).T, len(part.first)
+        # NaN sorts last, and its rate is 1.
+        places = np.lexsort((tables.mean(axis=(0, 2)), outcomes.sum(axis=(0, 2))))
+        behind = outcomes.mean(axis=0)[places] - outcomes.mean(axis=0)[places[0]]
+        close = behind.mean(axis=1) <= 2.5 * behind.std(axis=1) / np.sqrt(len(part.first))
+        order[:alive] = running[places]
+        # Two close rivals both go on; and whoever is ahead of a survivor survives too.
+        alive = min(np.flatnonzero(close)[-1] + 1, max(2, alive // 2))
+        if alive == 1:
+            break
+    return Ranking(order, rates, used)

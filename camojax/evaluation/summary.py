@@ -1,0 +1,176 @@
+"""The core of results.json, for a sweep and an evaluation alike: how the report people fare."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import NamedTuple
+
+import numpy as np
+
+from camojax.evaluation.calibration import Calibrated
+from camojax.evaluation.scoring import Coat, Wearing, painted_embeddings, similarity_table
+from camojax.evaluation.wording import PAPER_GAP, no_better_than, transfer_verdict
+from camojax.faces.collection import Split
+from camojax.metrics.rates import (
+    MIN_PEOPLE,
+    Similarities,
+    cosines,
+    estimate_difference,
+    estimate_rate,
+    recognised,
+)
+from camojax.patterns.storage import NamedPattern, named_to_json
+from camojax.types import Indices, Json
+
+FORMAT = 1
+HISTOGRAM_BINS = 40
+MAX_DEAD_GRADIENTS = 0.1  # share of steps
+
+
+class Scores(NamedTuple):
+    """One model's cosines on the report people's pairs."""
+
+    strangers: Similarities  # different people, unpainted
+    clean: Similarities
+    random: Similarities
+    flat: dict[str, Similarities]  # by pattern
+
+
+def summarise(
+    models: Sequence[Calibrated], split: Split, patterns: Sequence[NamedPattern], opacity: float, seed: int
+) -> Json:
+    """`rates`, `estimates` and the verdict are the first pattern's; `patterns` has them for every one."""
+    scores = [score_model(model, split, patterns, opacity, seed) for model in models]
+    return summarise_scores(models, scores, split, patterns, opacity, seed)
+
+
+def random_wearing(split: Split, like: NamedPattern, opacity: float, seed: int) -> list[Wearing]:
+    """Another random pattern for each pair, which gives the mean over patterns for one pass."""
+    painted = split.report.matching.first.tolist()
+    # Not the plain seed, whose first draws a search may have started from.
+    drawn = like.space.sample(np.random.default_rng([seed, 1001]), len(painted))
+    return [(Coat(drawn.take(number), opacity), index) for number, index in enumerate(painted)]
+
+
+def score_model(
+    model: Calibrated, split: Split, patterns: Sequence[NamedPattern], opacity: float, seed: int
+) -> Scores:
+    clean, pairs = model.clean_similarities(split.report), split.report.matching
+    random = painted_embeddings(model, split.faces, random_wearing(split, patterns[0], opacity, seed))
+    table = similarity_table(model, split.faces, pairs, [Coat(named.pattern, opacity) for named in patterns])
+    flat = {named.name: row for named, row in zip(patterns, table, strict=True)}
+    same = split.report.same
+    return Scores(clean[~same], clean[same], cosines(random, model.clean(pairs.second)), flat)
+
+
+def summarise_scores(
+    models: Sequence[Calibrated],
+    scores: Sequence[Scores],
+    split: Split,
+    patterns: Sequence[NamedPattern],
+    opacity: float,
+    seed: int,
+) -> Json:
+    people = split.faces.people[split.report.matching.first]
+    estimates, histograms = {}, {}
+    flat: Json = {named.name: {} for named in patterns}
+    warnings = [text for named in patterns for text in _dead_gradient_warnings(named)]
+    for model, score in zip(models, scores, strict=True):
+        series = {"clean": score.clean, "random": score.random, "painted": score.flat[patterns[0].name]}
+        estimates[model.name] = {
+            kind: estimate_rate(recognised(values, model.threshold), people)
+            for kind, values in series.items()
+        }
+        histograms[model.name] = histogram({"different people": score.strangers, **series}, model.threshold)
+        for name, values in score.flat.items():
+            flat[name][model.name] = estimate_rate(recognised(values, model.threshold), people)
+        warnings += _score_warnings(model, score, patterns[0].name, people)
+    described = {named.name: _describe(named, models, flat[named.name]) for named in patterns}
+    return {
+        "rates": {
+            name: {kind: rate["rate"] for kind, rate in row.items()} for name, row in estimates.items()
+        },
+        **describe_models(models),
+        "verdict": described[patterns[0].name]["verdict"],
+        "caveat": f"This is simulation: paint laid flat on photos at opacity {opacity:g}, and scored on "
+        f"{', '.join(estimates)} only. {PAPER_GAP}",
+        "warnings": warnings,
+        "notes": [*split.notes, *_protocol_notes(split, people), *threshold_notes(models)],
+        "estimates": estimates,
+        "patterns": described,
+        "histograms": histograms,
+        "faces": split.description,
+        "protocol": split.protocol,
+        "opacity": opacity,
+        "seed": seed,
+    }
+
+
+def describe_models(models: Sequence[Calibrated]) -> Json:
+    """What every results.json says of the models and the software."""
+    versions = {"python": platform.python_version()}
+    for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax"):
+        versions[package] = next((d.version for d in metadata.distributions(name=package)), "not installed")
+    return {
+        "thresholds": {model.name: model.threshold for model in models},
+        "format": FORMAT,
+        "models": {model.name: model.describe() for model in models},
+        "versions": versions,
+    }
+
+
+def histogram(series: Mapping[str, Similarities], threshold: float) -> Json:
+    """Counts over shared bins, which reach to the threshold."""
+    finite = {name: values[np.isfinite(values)] for name, values in series.items() if len(values)}
+    reach = np.concatenate([[threshold - 0.01, threshold + 0.01], *finite.values()])
+    edges = np.histogram_bin_edges(reach, HISTOGRAM_BINS)
+    counts = {name: np.histogram(values, edges)[0].tolist() for name, values in finite.items()}
+    return {"range": [float(edges[0]), float(edges[-1])], "counts": counts}
+
+
+def threshold_notes(models: Sequence[Calibrated]) -> list[str]:
+    stored = ", ".join(model.name for model in models if model.source == "stored")
+    return (
+        [f"There are too few people to fit thresholds, so the stored ones are used: {stored}."]
+        if stored
+        else []
+    )
+
+
+def _describe(named: NamedPattern, models: Sequence[Calibrated], flat: Json) -> Json:
+    seen = [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)]
+    verdict = transfer_verdict(flat, seen)
+    return {"pattern": named_to_json(named), "seen": seen, "rates": {"flat": flat}, "verdict": verdict}
+
+
+def _protocol_notes(split: Split, people: Indices) -> list[str]:
+    notes = []
+    if split.protocol == "paper" and not any("in-sample" in text.lower() for text in split.notes):
+        notes.append(
+            "These rates are in-sample: the paper's protocol searches and reports on the same people."
+        )
+    if len(np.unique(people)) < MIN_PEOPLE:
+        notes.append(
+            f"With fewer than {MIN_PEOPLE} people to report on, rates are counts and have no interval."
+        )
+    return notes
+
+
+def _dead_gradient_warnings(named: NamedPattern) -> list[str]:
+    share = named.origin.get("dead_gradients")
+    if not isinstance(share, int | float) or share <= MAX_DEAD_GRADIENTS:
+        return []
+    return [
+        f"Gradients were zero or not finite in {100 * share:.0f} % of the steps that found {named.name}: "
+        "a better pattern may exist, so a high rate does not show that a model is robust."
+    ]
+
+
+def _score_warnings(model: Calibrated, score: Scores, lead: str, people: Indices) -> list[str]:
+    warnings = []
+    if broken := sum(
+        np.count_nonzero(~np.isfinite(values)) for values in (score.random, *score.flat.values())
+    ):
+        warnings.append(f"{broken} scores from {model.name} were not numbers. They count as recognised.")
+    painted, random = (recognised(values, model.threshold) for values in (score.flat[lead], score.random))
+    return warnings + no_better_than(estimate_difference(painted, random, people), model.name, lead, "random")

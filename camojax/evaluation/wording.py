@@ -1,0 +1,53 @@
+"""Rates and verdicts in words."""
+
+from collections.abc import Collection, Mapping
+
+from camojax.metrics.rates import Rate
+
+PAPER_GAP = (
+    "In the paper, a pattern that left 29 % of faces recognised in simulation left 76 % on real people. "
+    "No pattern makes anybody safe."
+)
+
+
+def percent(share: float) -> str:
+    """Never rounds a few faces to none, or to all."""
+    return f"{100 * share:.{0 if 0.01 <= share <= 0.99 or share in (0, 1) else 2}f} %"
+
+
+def in_words(rate: Rate, things: str = "pairs") -> str:
+    if rate["interval"] is None:
+        return f"{rate['count']} of {rate['total']} {things}"
+    low, high = map(percent, rate["interval"])
+    return f"{percent(rate['rate'])} of {things} (95 % interval {low} to {high})"
+
+
+def most_recognising(rates: Mapping[str, Rate], among: Collection[str]) -> str:
+    return max(among, key=lambda model: rates[model]["rate"])
+
+
+def transfer_verdict(rates: Mapping[str, Rate], seen: Collection[str]) -> list[str]:
+    """Leads with the worst news from a model that the search did not see."""
+    sentences = []
+    if unseen := [model for model in rates if model not in seen]:
+        model = most_recognising(rates, unseen)
+        which = "the most among the models" if len(unseen) > 1 else "and it is the only model"
+        sentences.append(
+            f"{model} still recognises {in_words(rates[model])}, {which} that the search did not see."
+        )
+    else:
+        sentences.append(
+            "Transfer was not measured: the search saw every model here, so others may do better."
+        )
+    if seen:
+        model = most_recognising(rates, seen)
+        which = "the most among the models that the search saw" if len(seen) > 1 else "and the search saw it"
+        sentences.append(f"{model} still recognises {in_words(rates[model])}, {which}.")
+    return sentences
+
+
+def no_better_than(gain: Rate, model: str, pattern: str, control: str) -> list[str]:
+    """A warning, unless `gain` (the pattern's rate less the control's) is surely below 0."""
+    if (gain["interval"] or [gain["rate"]])[-1] < 0:
+        return []
+    return [f"On {model}, {pattern} does not do measurably better than {control} paint."]

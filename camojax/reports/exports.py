@@ -1,0 +1,76 @@
+"""LaTeX tables and CSV files, in which users' names stay text."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from camojax.files.writing import replacing, write_text
+from camojax.reports.tables import Cell, Table
+
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "#$%&_{}"}
+    | {mark: "{" + mark + "}" for mark in "[]*"}  # or a row's first cell is read as an option of \\
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def latex_text(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).translate(_LATEX)
+
+
+def latex_table(table: Table) -> str:
+    lines = [
+        " & ".join([*map(latex_text, labels), *map(_latex_cell, cells)]) + r" \\"
+        for labels, cells in table.rows
+    ]
+    marks = r" $^\dagger$The search saw this model." if table.marks_seen else ""
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs}.",
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}{marks}}}",
+            rf"\label{{tab:camojax-{table.key}}}",
+            rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.headings)}}}",
+            r"\toprule",
+            " & ".join(map(latex_text, [*table.labels, *table.headings])) + r" \\",
+            r"\midrule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}",
+            "\\end{table}\n",
+        ]
+    )
+
+
+def _latex_cell(cell: Cell) -> str:
+    text = latex_text(cell.text) + (r"$^\dagger$" if cell.seen else "")
+    return rf"\shortstack[r]{{{text}\\{{\tiny {latex_text(cell.detail)}}}}}" if cell.detail else text
+
+
+def write_latex(folder: Path, tables: Iterable[Table]) -> None:
+    for table in tables:
+        write_text(folder / f"{table.key}.tex", latex_table(table))
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        # Quoted, or a spreadsheet that splits at semicolons would find a formula inside a name.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_not_a_formula, header))
+        writer.writerows(map(_not_a_formula, row) for row in rows)
+
+
+def _not_a_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,56 @@
+"""The tables of a study of faces that were really painted."""
+
+from camojax.metrics.rates import MIN_PEOPLE
+from camojax.reports.tables import Cell, Table, rate_cells
+from camojax.types import Json
+
+
+def study_tables(results: Json) -> list[Table]:
+    headings = [*results["thresholds"], "photos scored", "faces lost"]
+    caption = (
+        "The share of comparisons that match, each photo against every other unpainted photo of its person. "
+        "A photo in which no face was found is counted apart, and not as protected."
+    )
+    rows = [([name], _cells(results, entry)) for name, entry in results["conditions"].items()]
+    tables = [Table("rates", "Still recognised", caption, ["pattern"], headings, rows)]
+    if results["faces"]["people"] < MIN_PEOPLE:
+        tables.append(_photo_table(results))
+    for number, (column, values) in enumerate(results["breakdowns"].items(), 1):
+        rows = [
+            ([name, value], _cells(results, conditions[name]))
+            for name in results["conditions"]
+            for value, conditions in values.items()
+            if name in conditions
+        ]
+        caption = f"The same, by the {column} of the photo that is being recognised."
+        tables.append(
+            Table(f"breakdown-{number}", f"By {column}", caption, ["pattern", column], headings, rows)
+        )
+    return tables
+
+
+def _cells(results: Json, entry: Json) -> list[Cell]:
+    return [
+        *rate_cells(results, entry["rates"], counted=True),
+        Cell(str(entry["photos"])),
+        Cell(str(entry["lost"])),
+    ]
+
+
+def _photo_table(results: Json) -> Table:
+    rows = [
+        (
+            [photo["photo"], model],
+            [
+                Cell(f"{score['similarity']:.3f}" if score["similarity"] is not None else "none"),
+                Cell(f"{results['thresholds'][model]:.3f}"),
+                Cell(score["outcome"]),
+            ],
+        )
+        for photo in results["photos"]
+        for model, score in photo["scores"].items()
+    ]
+    caption = "Each painted photo against the unpainted photo of the same person that it most resembles."
+    return Table(
+        "photos", "Photo by photo", caption, ["photo", "model"], ["similarity", "threshold", "outcome"], rows
+    )

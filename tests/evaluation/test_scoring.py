@@ -1,0 +1,94 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from camojax.evaluation.calibration import calibrate
+from camojax.evaluation.scoring import painted_similarities, rank_patterns
+from camojax.evaluation.summary import summarise
+from camojax.evaluation.wording import transfer_verdict
+from camojax.metrics.rates import estimate_rate
+from camojax.patterns.rendering import render
+from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
+
+BROKEN = LOUD.pattern._replace(width=np.float32("nan"))
+
+
+def test_the_first_photo_is_painted_and_only_once():
+    split, toy = toy_split(), toy_recogniser()
+    model, pairs = calibrate(toy, split), split.report.matching
+    scores = painted_similarities(model, split.faces, split.report, LOUD.pattern, 0.4)
+    painted_similarities(model, split.faces, pairs.take(slice(5)), LOUD.pattern, 0.4)
+    assert len(toy.shown) == len(set(toy.shown))
+    painted = 0.6 * split.faces.crops[pairs.first] + 0.4 * np.asarray(render(LOUD.pattern))
+    expected = (toy.embed(painted) * toy.embed(split.faces.crops[pairs.second])).sum(axis=1)
+    assert scores == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("halving", [False, True])
+def test_ranking_goes_by_rate_then_similarity_and_a_nan_comes_last(halving):
+    split = toy_split()
+    models = [calibrate(toy_recogniser(seed=seed), split) for seed in range(2)]
+    tinted = GREY.pattern._replace(colours=GREY.pattern.colours + 10)
+    ranking = rank_patterns(
+        models, split.faces, split.choose, [BROKEN, GREY.pattern, tinted, LOUD.pattern], 0.4, halving
+    )
+    assert ranking.order.tolist() == [3, 2, 1, 0]
+    assert (ranking.rates[:3] == 1).all()
+    assert (ranking.rates[3] < 0.8).all()
+
+
+def test_halving_drops_clear_losers_after_few_pairs():
+    split = toy_split(100, 4)
+    model = calibrate(toy_recogniser(), split)
+    rival = LOUD.pattern._replace(angle=LOUD.pattern.angle + np.float32(1e-4))
+    ranking = rank_patterns(
+        [model], split.faces, split.choose, [GREY.pattern, LOUD.pattern, rival], 0.4, True
+    )
+    assert ranking.pairs.tolist() == [32, 150, 150]
+    assert len(model.painted) == 332
+
+
+def summary_of(patterns, people=40, **split_options):
+    split = toy_split(people, **split_options)
+    models = [
+        calibrate(toy_recogniser(name, seed=seed, threshold=0.5), split) for seed, name in enumerate("ab")
+    ]
+    return json.loads(json.dumps(summarise(models, split, patterns, 0.4, 0), allow_nan=False))
+
+
+def test_rates_are_plain_numbers_for_the_first_pattern():
+    results = summary_of([LOUD, GREY])
+    assert list(results["rates"]["a"]) == ["clean", "random", "painted"]
+    assert results["rates"]["a"]["painted"] < results["rates"]["a"]["clean"] == 1
+    assert results["rates"]["a"]["painted"] == results["patterns"]["loud"]["rates"]["flat"]["a"]["rate"]
+    assert results["patterns"]["grey"]["rates"]["flat"]["a"]["count"] == 20
+    assert sum(results["histograms"]["b"]["counts"]["painted"]) == 20
+
+
+@pytest.mark.parametrize(
+    ("seen", "lead"), [("a", "b still"), ("b", "a still"), ("ab", "Transfer was not measured")]
+)
+def test_the_verdict_leads_with_a_model_that_the_search_did_not_see(seen, lead):
+    assert summary_of([replace(LOUD, seen=dict.fromkeys(seen, ""))])["verdict"][0].startswith(lead)
+
+
+def test_the_verdict_leads_with_the_model_that_recognises_most():
+    rates = {model: estimate_rate(np.arange(5) < count, np.zeros(5)) for count, model in enumerate("abcd")}
+    unseen, seen = transfer_verdict(rates, ["d"])
+    assert unseen.startswith("c still recognises 2 of 5 pairs")
+    assert seen.startswith("d still recognises 3 of 5 pairs")
+
+
+def test_warnings_name_dead_gradients_useless_patterns_and_nans():
+    warnings = " ".join(summary_of([replace(GREY, origin={"dead_gradients": 0.6})])["warnings"])
+    assert "60 % of the steps" in warnings
+    assert "On a, grey does not do measurably better than random paint" in warnings
+    assert not summary_of([replace(LOUD, origin={"dead_gradients": 0.0})], 200)["warnings"]
+
+
+def test_one_person_gets_counts_and_is_told_of_stored_thresholds():
+    results = summary_of([GREY], 1, photos=4)
+    assert "3 of 3 pairs" in results["verdict"][0]
+    assert "stored" in " ".join(results["notes"])

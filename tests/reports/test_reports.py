@@ -1,0 +1,99 @@
+import csv
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from camojax.evaluation.calibration import calibrate
+from camojax.evaluation.summary import summarise
+from camojax.patterns.space import Space
+from camojax.patterns.storage import pattern_to_json
+from camojax.reports.evaluation_tables import simulation_tables
+from camojax.reports.exports import latex_table, latex_text, write_csv
+from camojax.reports.page import write_report
+from camojax.reports.terminal import show_results
+from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
+
+MODEL = "<script>[red]"
+PATTERNS = [replace(LOUD, name="a_b%", seen={MODEL: ""}), replace(GREY, name='"><img src=x>')]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def results():
+    split = toy_split()
+    return summarise([calibrate(toy_recogniser(MODEL), split)], split, PATTERNS, 0.4, 0)
+
+
+def restarts(count):
+    ends = Space().sample(np.random.default_rng(0), count)
+    curves = [[1, None, 0.5, 0.4], [None], []]
+    return [
+        {"final": pattern_to_json(ends.take(n)), "curve": curves[n % 3], "winner": None if n else "best"}
+        for n in range(count)
+    ]
+
+
+def test_the_page_is_offline_leads_with_the_verdict_and_keeps_names_as_text(results, tmp_path):
+    write_report(tmp_path, results, PATTERNS, restarts(300))
+    page = Page(tmp_path / "report.html")
+    parts = [results["verdict"][0], PATTERNS[1].name, "Still recognised", "Similarities", "Where they ended"]
+    places = [page.text.index(part) for part in parts]
+    assert places == sorted(places)
+    assert not {"script", "link"} & {tag for tag, _ in page.tags}
+    assert [attrs["src"][:15] for _, attrs in page.tags if "src" in attrs] == ["data:image/png;"] * 2
+    paths = [attrs["d"] for tag, attrs in page.tags if tag == "path"]
+    assert paths
+    assert all(re.fullmatch(r"[MLHVh\d. ]+", path) for path in paths)
+
+
+def test_off_a_terminal_the_closing_table_is_plain_lines(results, capsys):
+    show_results(results)
+    printed = capsys.readouterr().out
+    low, high = results["estimates"][MODEL]["painted"]["interval"]
+    rates = [f"{rate:.3f}" for rate in results["rates"][MODEL].values()]
+    assert [MODEL, *rates, f"{low:.3f}", "to", f"{high:.3f}"] in [
+        line.split() for line in printed.splitlines()
+    ]
+    assert printed.isascii()
+    assert "\x1b" not in printed
+    assert "76 % on real people" in printed
+
+
+def test_latex_tables_escape_names_and_mark_seen_models(results):
+    closing, transfer = map(latex_table, simulation_tables(results))
+    assert r"\textless{}script\textgreater{}{[}red{]} & " in closing
+    assert r"with a\_b\% on it" in closing
+    assert [r"\dagger" in line for line in transfer.splitlines() if line.startswith("unconstrained")] == [
+        True,
+        False,
+    ]
+
+
+@given(st.text("\\{}$&#^_%~<>|[]*\n a"))
+def test_no_text_reaches_latex_as_a_command(text):
+    escapes = r"\\[#$%&_{}]|\\text(backslash|asciitilde|asciicircum|less|greater|bar)\{\}|\{[][*]\}"
+    assert set(re.sub(escapes, "", latex_text(text))) <= set(" a")
+
+
+def test_csv_cells_are_never_formulas_and_numbers_stay_numbers(tmp_path):
+    write_csv(tmp_path / "a.csv", ["@name", "x"], [["=1+1", -0.5], [" +1", 2], ['é;"\n', 3]])
+    with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC))
+    assert rows == [["'@name", "x"], ["'=1+1", -0.5], ["' +1", 2], ['é;"\n', 3]]
