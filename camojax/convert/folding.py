@@ -31,7 +31,10 @@ def _fold_into_producer(node: Node, producers: dict[str, Node], uses: dict[str, 
     before, constant = producers[node.inputs[0]], graph.constants[node.inputs[1]]
     if before.op == node.op and _put_constant_last(before, graph):
         combine = np.multiply if node.op == "Mul" else np.add
-        node.inputs = [before.inputs[0], graph.add_constant(combine(graph.constants[before.inputs[1]], constant))]
+        node.inputs = [
+            before.inputs[0],
+            graph.add_constant(combine(graph.constants[before.inputs[1]], constant)),
+        ]
     elif node.op == "Mul" and (kernel := _scaled_kernel(before, constant, graph)):
         node.op, node.attrs, node.inputs = before.op, before.attrs, [before.inputs[0], kernel]
     elif node.op == "Mul" and before.op == "Add" and _put_constant_last(before, graph):

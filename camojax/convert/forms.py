@@ -48,7 +48,9 @@ def _with_static_inputs(node: Node, graph: Graph) -> Node:
     names = ("scales",) if node.op == "Resize" and node.opset < 11 else _STATIC_INPUTS.get(node.op)
     if names is None:
         return node
-    given = {key: _known(name, graph).tolist() for key, name in zip(names, node.inputs[1:], strict=False) if name}
+    given = {
+        key: _known(name, graph).tolist() for key, name in zip(names, node.inputs[1:], strict=False) if name
+    }
     return replace(node, inputs=node.inputs[:1], attrs=node.attrs | given)
 
 
@@ -111,7 +113,9 @@ def _gemm(node: Node, graph: Graph) -> Iterator[Node]:
 def _batch_norm(node: Node, graph: Graph) -> Iterator[Node]:
     scale, offset, mean, variance = (_known(name, graph) for name in node.inputs[1:])
     factor, term = batch_norm_affine(scale, offset, mean, variance, node.attrs.get("epsilon", 1e-5))
-    return _chain(node, ("Mul", _per_channel(factor, node, graph), {}), ("Add", _per_channel(term, node, graph), {}))
+    return _chain(
+        node, ("Mul", _per_channel(factor, node, graph), {}), ("Add", _per_channel(term, node, graph), {})
+    )
 
 
 def _scaled_normalisation(node: Node, axes: range, factors: list[list[str]]) -> Iterator[Node]:

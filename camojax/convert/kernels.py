@@ -3,124 +3,118 @@
 A kernel's type sets the precision of its products. Sums and activations are always float32.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-Maps: TypeAlias = Float[Array, "batch *space channels"]
-Padding: TypeAlias = Sequence[tuple[int, int]]  # (before, after) for each spatial axis
+from camojax.convert import cpu_windows
+from camojax.convert.cpu_windows import Maps, Padding, Sizes
 
+Sides = Sequence[tuple[int, int]]  # padding (before, after) for each spatial axis
 
-def dense(x: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"]) -> Float[Array, "*batch outputs"]:
-    return _matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], kernel.shape[-1])
-
-
-@jax.custom_vjp
-def _matmul(x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]) -> Float[Array, "rows outputs"]:
-    return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=x.dtype)
-
-
-def _matmul_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    # JAX's own rule would widen the kernel instead of narrowing the gradient.
-    x, kernel = saved
-    return _matmul(grad, kernel.T), jnp.dot(x.T, grad).astype(kernel.dtype)
-
-
-_matmul.defvjp(lambda x, kernel: (_matmul(x, kernel), (x, kernel)), _matmul_backward)
-
-
-def conv(
-    x: Maps,
-    kernel: Float[Array, "*window inputs_in_group outputs"],
-    strides: Sequence[int],
-    padding: Padding,
-    dilation: Sequence[int] | None = None,
-    groups: int = 1,
-) -> Maps:
-    window, strides, padding = kernel.shape[:-2], tuple(strides), tuple(padding)
-    plain = dilation is None or set(dilation) == {1}
-    unpadded = not any(map(any, padding))
-    if plain and unpadded and groups == 1 and (window == strides or set(window) == {1}):
-        patches = _tiles(x, window) if window == strides else next(_shifts(x, window, strides))[1]
-        return dense(patches, kernel.reshape(-1, kernel.shape[-1]))
-
-    if on_cpu():
-        kernel = kernel.astype(x.dtype)  # XLA's CPU convolution gains nothing from bfloat16
-        if plain and groups == x.shape[-1] == kernel.shape[-1]:
-            return _depthwise(x, kernel[..., 0, :], strides, padding)
-    axes = "HWD"[: len(window)]
-    layout = (f"N{axes}C", f"{axes}IO", f"N{axes}C")
-    y = lax.conv_general_dilated(x.astype(kernel.dtype), kernel, strides, padding, None, dilation, layout, groups)
-    return y.astype(x.dtype)
+_FEWEST_CHANNELS_FOR_PRODUCTS = 64  # below it, adding up the products costs more than bfloat16 saves
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def _tiles(x: Maps, window: Sequence[int]) -> Maps:
-    """Moves each of the non-overlapping windows into the channels."""
-    counts = [side // size for side, size in zip(x.shape[1:-1], window, strict=True)]
-    x = x[:, *(slice(count * size) for count, size in zip(counts, window, strict=True))]
-    x = x.reshape(len(x), *itertools.chain(*zip(counts, window, strict=True)), x.shape[-1])
-    last = x.ndim - 1
-    return x.transpose(0, *range(1, last, 2), *range(2, last, 2), last).reshape(len(x), *counts, -1)
+@jax.custom_vjp
+def dense(
+    x: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"]
+) -> Float[Array, "*batch outputs"]:
+    return cpu_windows.product(x, kernel)
 
 
-def _shifts(x: Maps, window: Sequence[int], strides: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Maps]]:
-    """For each place in the window, what it sees as the window slides over `x`."""
-    for offset in itertools.product(*map(range, window)):
-        stops = (side - size + at + 1 for side, size, at in zip(x.shape[1:-1], window, offset, strict=True))
-        yield offset, lax.slice(x, (0, *offset, 0), (len(x), *stops, x.shape[-1]), (1, *strides, 1))
+def _dense_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    # JAX's own rule would widen the kernel instead of narrowing the gradient.
+    x, kernel = saved
+    to_x = cpu_windows.product(grad, cpu_windows.laid_out(kernel.T) if on_cpu() else kernel.T)
+    return to_x, jnp.einsum("...i,...o->io", x, grad).astype(kernel.dtype)
 
 
-def _pad(x: Maps, padding: Padding, gaps: Sequence[int] | None = None, value: float = 0) -> Maps:
-    sides = ((*pair, gap) for pair, gap in zip(padding, gaps or [0] * len(padding), strict=True))
-    return lax.pad(x, jnp.asarray(value, x.dtype), [(0, 0, 0), *sides, (0, 0, 0)])
+dense.defvjp(lambda x, kernel: (dense(x, kernel), (x, kernel)), _dense_backward)
 
 
-def _weighted_shifts(x: Maps, taps: Float[Array, "*window channels"], strides: Sequence[int]) -> Maps:
-    terms = [seen * lax.broadcast(taps[at], seen.shape[:-1]) for at, seen in _shifts(x, taps.shape[:-1], strides)]
-    return sum(terms[1:], terms[0])
+def conv(
+    x: Maps,
+    kernel: Float[Array, "*window inputs_in_group outputs"],
+    strides: Sequence[int],
+    padding: Sides,
+    dilation: Sequence[int] | None = None,
+    groups: int = 1,
+) -> Maps:
+    window, steps, sides = kernel.shape[:-2], tuple(strides), tuple((low, high) for low, high in padding)
+    plain = dilation is None or set(dilation) == {1}
+    if plain and groups == 1 and not any(map(any, sides)) and (window == steps or set(window) == {1}):
+        patches = (
+            cpu_windows.tiles(x, window) if window == steps else next(cpu_windows.shifts(x, window, steps))
+        )
+        return dense(patches, kernel.reshape(-1, kernel.shape[-1]))
+    if not on_cpu():
+        return _xla_conv(x.astype(kernel.dtype), kernel, steps, sides, dilation, groups).astype(x.dtype)
+    if plain and (groups == 1 or groups == x.shape[-1] == kernel.shape[-1]):
+        return _cpu_conv(x, kernel, steps, sides, groups)
+    return _xla_conv(x, kernel, steps, sides, dilation, groups)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _depthwise(x: Maps, taps: Float[Array, "*window channels"], strides: Sequence[int], padding: Padding) -> Maps:
-    """Shifted multiply-adds: XLA's grouped convolution is some fifty times slower on CPU."""
-    return _weighted_shifts(_pad(x, padding), taps, strides)
+def _xla_conv(
+    x: Maps, kernel: Array, strides: Sizes, padding: Padding, dilation: Sequence[int] | None, groups: int
+) -> Maps:
+    axes = "HWD"[: len(strides)]
+    layout = (f"N{axes}C", f"{axes}IO", f"N{axes}C")
+    return lax.conv_general_dilated(
+        x, kernel.astype(x.dtype), strides, padding, None, dilation, layout, groups
+    )
 
 
-def _depthwise_backward(
-    strides: Sequence[int], padding: Padding, saved: tuple[Maps, Array], grad: Maps
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
+def _cpu_conv(x: Maps, kernel: Array, strides: Sizes, padding: Padding, groups: int) -> Maps:
+    if groups > 1:
+        return cpu_windows.depthwise(x, kernel, strides, padding)
+    if kernel.dtype == jnp.bfloat16 and set(strides) == {1} and x.shape[-1] >= _FEWEST_CHANNELS_FOR_PRODUCTS:
+        return cpu_windows.conv_by_products(x, kernel, strides, padding)
+    return _xla_conv(x, kernel, strides, padding, None, groups)
+
+
+def _cpu_conv_backward(
+    strides: Sizes, padding: Padding, groups: int, saved: tuple[Maps, Array], grad: Maps
 ) -> tuple[Maps, Array]:
-    x, taps = saved
-    window = taps.shape[:-1]
-    sizes = zip(x.shape[1:-1], grad.shape[1:-1], window, strides, padding, strict=True)
-    margins = [(k - 1 - low, side + low - 1 - (out - 1) * step) for side, out, k, step, (low, _) in sizes]
-    spread = _pad(grad, margins, [step - 1 for step in strides])
-    to_x = _weighted_shifts(spread, jnp.flip(taps, range(len(window))), [1] * len(window))
-    (to_taps,) = jax.vjp(lambda taps: _weighted_shifts(_pad(x, padding), taps, strides), taps)[1](grad)
-    return to_x, to_taps
+    x, kernel = saved
+    to_x = cpu_windows.depthwise_input_gradient if groups > 1 else cpu_windows.conv_input_gradient
+    (to_kernel,) = jax.linear_transpose(lambda k: _xla_conv(x, k, strides, padding, None, groups), kernel)(
+        grad
+    )
+    return to_x(grad, kernel, x.shape[1:-1], strides, padding), to_kernel
 
 
-_depthwise.defvjp(lambda x, taps, *static: (_depthwise(x, taps, *static), (x, taps)), _depthwise_backward)
+_cpu_conv.defvjp(lambda x, kernel, *static: (_cpu_conv(x, kernel, *static), (x, kernel)), _cpu_conv_backward)
 
 
 def max_pool(
-    x: Maps, window: Sequence[int], strides: Sequence[int], padding: Padding, dilation: Sequence[int] | None = None
+    x: Maps,
+    window: Sequence[int],
+    strides: Sequence[int],
+    padding: Sides,
+    dilation: Sequence[int] | None = None,
 ) -> Maps:
+    if on_cpu() and math.prod(window) <= 9 and (dilation is None or set(dilation) == {1}):
+        seen = cpu_windows.shifts(cpu_windows.pad(x, padding, -math.inf), window, strides)
+        return reduce(lambda a, b: jnp.where(a < b, b, a), seen)
     return _pool(x, -math.inf, lax.max, window, strides, padding, dilation)
 
 
 def sum_pool(
-    x: Maps, window: Sequence[int], strides: Sequence[int], padding: Padding, dilation: Sequence[int] | None = None
+    x: Maps,
+    window: Sequence[int],
+    strides: Sequence[int],
+    padding: Sides,
+    dilation: Sequence[int] | None = None,
 ) -> Maps:
     return _pool(x, 0.0, lax.add, window, strides, padding, dilation)
 
@@ -131,7 +125,7 @@ def _pool(
     combine: Callable[[Array, Array], Array],
     window: Sequence[int],
     strides: Sequence[int],
-    padding: Padding,
+    padding: Sides,
     dilation: Sequence[int] | None,
 ) -> Maps:
     spacing = dilation and (1, *dilation, 1)
@@ -144,18 +138,22 @@ def prelu(x: Float[Array, "*shape"], slope: Float[Array, "..."]) -> Float[Array,
 
 
 def relu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    return jax.nn.relu(x)
+    return jnp.where(x <= 0, 0, x)
 
 
 def clip(x: Float[Array, "*shape"], low: float, high: float) -> Float[Array, "*shape"]:
-    return jnp.clip(x, low, high)
+    """`jnp.clip` pays for a division in its gradient, to share it at ties."""
+    raised = x if low == -math.inf else jnp.where(x <= low, low, x)
+    return raised if high == math.inf else jnp.where(raised >= high, high, raised)
 
 
 def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 0.5 * x * (1 + lax.erf(x * math.sqrt(0.5)))
 
 
-def normalise(x: Float[Array, "*shape"], epsilon: float, axes: Sequence[int] = (-1,)) -> Float[Array, "*shape"]:
+def normalise(
+    x: Float[Array, "*shape"], epsilon: float, axes: Sequence[int] = (-1,)
+) -> Float[Array, "*shape"]:
     """Layer normalisation, before its scale and offset."""
     centred = x - x.mean(tuple(axes), keepdims=True)
     return centred * lax.rsqrt(jnp.square(centred).mean(tuple(axes), keepdims=True) + epsilon)

@@ -60,9 +60,14 @@ def convert(model: Path | onnx.ModelProto, input_shapes: Sequence[Shape] | None 
         model = onnx.inliner.inline_local_functions(model)
     inputs = real_inputs(model)
     shapes = [tuple(shape) for shape in input_shapes or map(_fixed_shape, inputs)]
-    specs = {entry.name: jax.ShapeDtypeStruct(shape, _dtype(entry)) for entry, shape in zip(inputs, shapes, strict=True)}
+    specs = {
+        entry.name: jax.ShapeDtypeStruct(shape, _dtype(entry))
+        for entry, shape in zip(inputs, shapes, strict=True)
+    }
     graph = specialise(model, specs)
-    output_shapes = [graph.shapes[name] if name in graph.shapes else graph.constants[name].shape for name in graph.outputs]
+    output_shapes = [
+        graph.shapes[name] if name in graph.shapes else graph.constants[name].shape for name in graph.outputs
+    ]
     fold(graph)
     lay_out(graph)
     program, weights = _extract(graph)
@@ -76,7 +81,9 @@ def read_model(path: Path) -> onnx.ModelProto:
         model = onnx.ModelProto()
     except (onnx.checker.ValidationError, ValueError) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"{path} keeps its weights in another file: put all of that beside it. {reason}") from None
+        raise InputError(
+            f"{path} keeps its weights in another file: put all of that beside it. {reason}"
+        ) from None
     if not model.graph.output:
         raise InputError(f"{path} is not a whole ONNX model: download or export it again.")
     return model

@@ -51,7 +51,9 @@ def _gelu(node: Node, x: Array) -> Array:
 
 
 def _clip(node: Node, x: Array) -> Array:
-    low, high = (np.asarray(node.attrs.get(*bound)).item() for bound in (("min", -math.inf), ("max", math.inf)))
+    low, high = (
+        np.asarray(node.attrs.get(*bound)).item() for bound in (("min", -math.inf), ("max", math.inf))
+    )
     return kernels.clip(x, low, high)
 
 
@@ -103,7 +105,9 @@ ELEMENTWISE: dict[str, Operator] = {
 
 
 def _reduction(function: Callable[..., Array]) -> Operator:
-    return lambda node, x: function(x, tuple(node.attrs["axes"]), keepdims=bool(node.attrs.get("keepdims", 1)))
+    return lambda node, x: function(
+        x, tuple(node.attrs["axes"]), keepdims=bool(node.attrs.get("keepdims", 1))
+    )
 
 
 def _length(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -121,7 +125,9 @@ def _lp_normalise(node: Node, x: Array) -> Array:
 def _slice(node: Node, x: Array) -> Array:
     index = [slice(None)] * x.ndim
     steps = node.attrs.get("steps", [1] * x.ndim)
-    for axis, *bounds in zip(node.attrs["axes"], node.attrs["starts"], node.attrs["ends"], steps, strict=False):
+    for axis, *bounds in zip(
+        node.attrs["axes"], node.attrs["starts"], node.attrs["ends"], steps, strict=False
+    ):
         index[axis] = slice(*bounds)
     return x[tuple(index)]
 
@@ -136,7 +142,11 @@ def _pad(node: Node, x: Array) -> Array:
     axes, pads, mode = node.attrs["axes"], node.attrs["pads"], node.attrs.get("mode", "constant")
     sides = np.zeros((x.ndim, 2), int)
     sides[list(axes)] = np.reshape(pads, (2, -1)).T
-    x = x[tuple(slice(max(-low, 0), size + min(high, 0)) for (low, high), size in zip(sides, x.shape, strict=True))]
+    x = x[
+        tuple(
+            slice(max(-low, 0), size + min(high, 0)) for (low, high), size in zip(sides, x.shape, strict=True)
+        )
+    ]
     fill = {"constant_values": np.asarray(node.attrs.get("value", 0)).item()} if mode == "constant" else {}
     return jnp.pad(x, np.maximum(sides, 0), mode, **fill)
 
@@ -173,7 +183,9 @@ WINDOWED: dict[str, Operator] = {
 
 def _reshape(node: Node, x: Array) -> Array:
     copies = not node.attrs.get("allowzero")
-    return x.reshape([x.shape[i] if size == 0 and copies else size for i, size in enumerate(node.attrs["shape"])])
+    return x.reshape(
+        [x.shape[i] if size == 0 and copies else size for i, size in enumerate(node.attrs["shape"])]
+    )
 
 
 def _flatten(node: Node, x: Array) -> Array:

@@ -23,7 +23,9 @@ def resize(node: Node, x: Float[Array, "..."]) -> Float[Array, "..."]:
     for axis, side, (size, scale) in zip(axes, sides, _targets(node, sides), strict=True):
         if (size, scale) != (side, 1):
             matrix = _interpolation(node, _sources(node, side, size, scale), side, scale)
-            x = jnp.moveaxis(jnp.tensordot(x, matrix.astype(x.dtype), (axis, 1), precision="highest"), -1, axis)
+            x = jnp.moveaxis(
+                jnp.tensordot(x, matrix.astype(x.dtype), (axis, 1), precision="highest"), -1, axis
+            )
     return x
 
 

@@ -17,7 +17,16 @@ from camojax.convert.operators import FLOAT_TYPES, OPERATORS, WINDOWED, run_node
 SUPPORTED = frozenset({*OPERATORS, *REWRITES, "CastLike", "If", "Shape", "Size"} - {"Normalise"})
 OLDEST_OPSET = 7
 _STANDARD_DOMAINS = ("", "ai.onnx")
-_ROUNDING = {"Ceil", "ConvInteger", "DynamicQuantizeLinear", "Floor", "MatMulInteger", "QuantizeLinear", "Round", "Sign"}
+_ROUNDING = {
+    "Ceil",
+    "ConvInteger",
+    "DynamicQuantizeLinear",
+    "Floor",
+    "MatMulInteger",
+    "QuantizeLinear",
+    "Round",
+    "Sign",
+}
 
 
 def specialise(model: onnx.ModelProto, inputs: dict[str, jax.ShapeDtypeStruct]) -> Graph:
@@ -69,7 +78,9 @@ def _check_operators(nodes: Iterable[onnx.NodeProto], varying: set[str]) -> None
             "use the model's float export"
         )
     if missing:
-        raise ConversionError(f"it needs operators that camojax lacks ({', '.join(sorted(missing))}): export it without them")
+        raise ConversionError(
+            f"it needs operators that camojax lacks ({', '.join(sorted(missing))}): export it without them"
+        )
 
 
 def _walk(proto: onnx.GraphProto, opset: int, graph: Graph, traced: dict[str, Any]) -> None:
@@ -81,7 +92,9 @@ def _walk(proto: onnx.GraphProto, opset: int, graph: Graph, traced: dict[str, An
             _visit(node, source, graph, traced)
         except (ConversionError, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
             reason = f"it needs {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-            raise ConversionError(f"{node.op} node {source.name or node.outputs[0]!r} cannot run: {reason}") from error
+            raise ConversionError(
+                f"{node.op} node {source.name or node.outputs[0]!r} cannot run: {reason}"
+            ) from error
 
 
 def _visit(node: Node, source: onnx.NodeProto, graph: Graph, traced: dict[str, Any]) -> None:
@@ -101,7 +114,9 @@ def _visit(node: Node, source: onnx.NodeProto, graph: Graph, traced: dict[str, A
         cast = helper.make_node("Cast", node.inputs[:1], node.outputs, to=to)
         _visit(Node("Cast", node.inputs[:1], node.outputs, {"to": to}, node.opset), cast, graph, traced)
     elif node.op in ("Shape", "Size"):
-        shape = np.array(value(node.inputs[0]).shape, np.int64)[node.attrs.get("start") : node.attrs.get("end")]
+        shape = np.array(value(node.inputs[0]).shape, np.int64)[
+            node.attrs.get("start") : node.attrs.get("end")
+        ]
         graph.constants[node.outputs[0]] = shape if node.op == "Shape" else np.asarray(shape.prod())
     elif not any(name in traced for name in node.inputs):
         results = _evaluate(source, node.opset, {name: value(name) for name in node.inputs if name})

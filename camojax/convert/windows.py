@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from camojax.convert import kernels
 from camojax.convert.graph import Node
-from camojax.convert.kernels import Maps, Padding
+from camojax.convert.kernels import Maps, Sides
 
 
 def conv(node: Node, x: Maps, kernel: Float[Array, "*window inputs outputs"]) -> Maps:
@@ -36,7 +36,7 @@ def average_pool(node: Node, x: Maps) -> Maps:
     return total * jnp.asarray(1 / counts, x.dtype)[None, ..., None]
 
 
-def _geometry(node: Node, x: Maps, window: Sequence[int]) -> tuple[list[int], Padding, Padding, list[int]]:
+def _geometry(node: Node, x: Maps, window: Sequence[int]) -> tuple[list[int], Sides, Sides, list[int]]:
     """Strides, padding as stated, padding with what `ceil_mode` adds, and dilation."""
     rank = len(window)
     strides, dilation = (node.attrs.get(name, [1] * rank) for name in ("strides", "dilations"))

@@ -1,0 +1,138 @@
+"""What a network reads: its crop, channel order and scaling, and the TOML file that says so."""
+
+import math
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from camojax.errors import InputError, did_you_mean
+from camojax.files.reading import read_text
+from camojax.types import CROP, Json
+
+TEMPLATE_SIDES = {"arcface": CROP, "dlib": 150}  # for graphs that leave their size free
+EXAMPLE = (
+    'channels = "rgb" | mean = [127.5, 127.5, 127.5] | std = [127.5, 127.5, 127.5] | template = "arcface"'
+)
+_REQUIRED, _OPTIONAL = ("channels", "mean", "std", "template"), ("threshold", "output")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The network reads (pixel - mean) / std, with pixels from 0 to 255 and both in its own channel order."""
+
+    channels: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    template: str
+
+    def __call__(
+        self, faces: Float[Array, "n 112 112 3"], height: int, width: int
+    ) -> Float[Array, "n height width 3"]:
+        rows, columns = self.sources(height, width)
+        faces = _resample(_resample(faces, rows, 1), columns, 2)
+        if self.channels == "bgr":
+            faces = faces[..., ::-1]
+        mean, std = (np.reshape(values, (1, 1, 1, 3)).astype(np.float32) for values in (self.mean, self.std))
+        return (faces - mean) * (1 / std)
+
+    def sources(
+        self, height: int, width: int
+    ) -> tuple[Float[np.ndarray, " height"], Float[np.ndarray, " width"]]:
+        """Where in the aligned crop each row and column of the network's input lies."""
+        if self.template == "arcface" and (height, width) == (CROP, 96):
+            return np.arange(CROP), np.arange(8, 104)
+        if height != width:
+            raise ValueError(f"the {self.template} template does not fit an input of {height} x {width}")
+        side = TEMPLATE_SIDES[self.template]
+        places = (np.arange(height) + 0.5) * side / height - 0.5
+        return ((places + 30.9) / 1.5, (places + 8.85) / 1.5) if self.template == "dlib" else (places, places)
+
+
+def _resample(
+    faces: Float[Array, "..."], sources: Float[np.ndarray, " size"], axis: int
+) -> Float[Array, "..."]:
+    """Linear, with edges repeated, and averaging where it shrinks."""
+    first = round(sources[0])
+    if np.array_equal(sources, np.arange(first, first + len(sources))):
+        return faces[(slice(None),) * axis + (slice(first, first + len(sources)),)]
+    gaps = np.abs(sources.clip(0, CROP - 1)[:, None] - np.arange(CROP)[None])
+    weights = np.maximum(1 - gaps / max(np.diff(sources).mean(), 1), 0)
+    matrix = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return jnp.moveaxis(jnp.tensordot(faces, matrix, (axis, 1)), -1, axis)
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    preprocessing: Preprocessing
+    threshold: float | None = None
+    output: str | None = None  # which of the graph's outputs is the embedding
+
+
+def read_settings(model: Path) -> ModelSettings:
+    """Reads the TOML file beside a model."""
+    wanted = model.with_suffix(".toml")
+    path = next(
+        (
+            p
+            for p in (wanted, *model.parent.iterdir())
+            if p.name.lower() == wanted.name.lower() and p.is_file()
+        ),
+        None,
+    )
+    if path is None:
+        raise InputError(
+            f"{model} needs {wanted.name} beside it, since preprocessing is never guessed. Write these four "
+            f"lines, with your model's values (it reads (pixel - mean) / std, pixels from 0 to 255): {EXAMPLE}"
+        )
+    try:
+        return parse_settings(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not TOML: {error}. Use plain quotes and decimal points, as in: {EXAMPLE}"
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_settings(table: Json) -> ModelSettings:
+    entries = {key.strip().lower(): value for key, value in table.items()}
+    for key in entries.keys() - {*_REQUIRED, *_OPTIONAL}:
+        known = _REQUIRED + _OPTIONAL
+        raise ValueError(f"{key!r} is not one of {', '.join(known)}.{did_you_mean(key, known)}")
+    if missing := [key for key in _REQUIRED if key not in entries]:
+        raise ValueError(f"add {' and '.join(missing)}, as in: {EXAMPLE}")
+    channels, template = (str(entries[key]).strip().lower() for key in ("channels", "template"))
+    if channels not in ("rgb", "bgr"):
+        raise ValueError(f'channels is {channels!r}: write "rgb" or "bgr".')
+    if template not in TEMPLATE_SIDES:
+        raise ValueError(f"template is {template!r}: write one of {', '.join(TEMPLATE_SIDES)}.")
+    mean, std = _triple("mean", entries["mean"]), _triple("std", entries["std"])
+    if min(std) <= 0:
+        raise ValueError("std must be above 0: write 1 for a network that reads raw pixels.")
+    threshold = _number("threshold", entries["threshold"]) if "threshold" in entries else None
+    if threshold is not None and not -1 < threshold < 1:
+        raise ValueError(f"threshold is {threshold}: give a cosine between -1 and 1, not a distance.")
+    return ModelSettings(Preprocessing(channels, mean, std, template), threshold, entries.get("output"))
+
+
+def _triple(key: str, value: Any) -> tuple[float, ...]:
+    values = value if isinstance(value, list) else [value]
+    if len(values) not in (1, 3):
+        raise ValueError(
+            f"{key} has {len(values)} numbers: give one or three, with decimal points, not commas."
+        )
+    return tuple(_number(key, entry) for entry in values) * (3 // len(values))
+
+
+def _number(key: str, value: Any) -> float:
+    try:
+        if not isinstance(value, bool) and math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"{key} holds {value!r}: write a number such as 0.5.")
