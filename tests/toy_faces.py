@@ -7,6 +7,7 @@ import numpy as np
 
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.files.hashing import hash_values
+from camojax.files.writing import write_png
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.storage import NamedPattern
 from camojax.recognisers.recogniser import Recogniser
@@ -60,3 +61,9 @@ def toy_split(people=40, photos=2, protocol="held-out", **options):
     groups = [everybody] * 2 if protocol == "paper" or people == 1 else np.array_split(everybody, 2)
     search, report = (toy_pairs(faces, group) for group in groups)
     return Split(faces, toy_pairs(faces, everybody), search, search, report, protocol, {"people": people})
+
+
+def write_crops(folder, names, crops):
+    for name, crop in zip(names, crops, strict=True):
+        write_png(folder / name, crop)
+    return folder

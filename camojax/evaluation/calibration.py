@@ -24,7 +24,7 @@ class Calibrated:
     recogniser: Recogniser
     faces: Faces
     threshold: float
-    source: str  # of the threshold: "fitted", "ten-fold" or "stored"
+    source: str  # of the threshold: "fitted", "ten-fold", "stored" or "given"
     accuracy: float | None  # on the pairs that the threshold was fitted on
     cache: CleanEmbeddings
     painted: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # kept by `scoring`

@@ -74,7 +74,9 @@ def summarise_scores(
     people = split.faces.people[split.report.matching.first]
     estimates, histograms = {}, {}
     flat: Json = {named.name: {} for named in patterns}
-    warnings = [text for named in patterns for text in _dead_gradient_warnings(named)]
+    warnings = []
+    for named in patterns:
+        warnings += _dead_gradient_warnings(named) + _other_split_warnings(named, split, seed)
     for model, score in zip(models, scores, strict=True):
         series = {"clean": score.clean, "random": score.random, "painted": score.flat[patterns[0].name]}
         estimates[model.name] = {
@@ -95,7 +97,7 @@ def summarise_scores(
         "caveat": f"This is simulation: paint laid flat on photos at opacity {opacity:g}, and scored on "
         f"{', '.join(estimates)} only. {PAPER_GAP}",
         "warnings": warnings,
-        "notes": [*split.notes, *_protocol_notes(split, people), *threshold_notes(models)],
+        "notes": [*split.notes, *few_people_notes(models, people)],
         "estimates": estimates,
         "patterns": described,
         "histograms": histograms,
@@ -128,13 +130,13 @@ def histogram(series: Mapping[str, Similarities], threshold: float) -> Json:
     return {"range": [float(edges[0]), float(edges[-1])], "counts": counts}
 
 
-def threshold_notes(models: Sequence[Calibrated]) -> list[str]:
-    stored = ", ".join(model.name for model in models if model.source == "stored")
-    return (
-        [f"There are too few people to fit thresholds, so the stored ones are used: {stored}."]
-        if stored
-        else []
-    )
+def few_people_notes(models: Sequence[Calibrated], people: Indices) -> list[str]:
+    notes = []
+    if stored := ", ".join(model.name for model in models if model.source == "stored"):
+        notes.append(f"There are too few people to fit thresholds, so the stored ones are used: {stored}.")
+    if len(np.unique(people)) < MIN_PEOPLE:
+        notes.append(f"With fewer than {MIN_PEOPLE} people to report on, rates are counts, with no interval.")
+    return notes
 
 
 def _describe(named: NamedPattern, models: Sequence[Calibrated], flat: Json) -> Json:
@@ -143,17 +145,17 @@ def _describe(named: NamedPattern, models: Sequence[Calibrated], flat: Json) -> 
     return {"pattern": named_to_json(named), "seen": seen, "rates": {"flat": flat}, "verdict": verdict}
 
 
-def _protocol_notes(split: Split, people: Indices) -> list[str]:
-    notes = []
-    if split.protocol == "paper" and not any("in-sample" in text.lower() for text in split.notes):
-        notes.append(
-            "These rates are in-sample: the paper's protocol searches and reports on the same people."
-        )
-    if len(np.unique(people)) < MIN_PEOPLE:
-        notes.append(
-            f"With fewer than {MIN_PEOPLE} people to report on, rates are counts and have no interval."
-        )
-    return notes
+def _other_split_warnings(named: NamedPattern, split: Split, seed: int) -> list[str]:
+    """A pattern from a search that split the faces otherwise may have seen the report people."""
+    if split.protocol == "paper":
+        return []
+    if named.origin.get("protocol") == "paper":
+        cause = "--protocol paper"
+    elif named.origin.get("seed", seed) != seed and not split.description.get("pair_list"):
+        cause = f"--seed {named.origin['seed']}"
+    else:
+        return []
+    return [f"{named.name} was searched with {cause}: if on these faces, its rates are partly in-sample."]
 
 
 def _dead_gradient_warnings(named: NamedPattern) -> list[str]:

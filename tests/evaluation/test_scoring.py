@@ -92,3 +92,15 @@ def test_one_person_gets_counts_and_is_told_of_stored_thresholds():
     results = summary_of([GREY], 1, photos=4)
     assert "3 of 3 pairs" in results["verdict"][0]
     assert "stored" in " ".join(results["notes"])
+
+
+@pytest.mark.parametrize("origin", [{"seed": 3}, {"protocol": "paper"}])
+def test_a_pattern_from_another_split_is_called_in_sample(origin):
+    assert "partly in-sample" in summary_of([replace(LOUD, origin=origin)])["warnings"][0]
+
+
+def test_a_nan_pattern_counts_as_recognised_and_is_reported():
+    split = toy_split()
+    results = summarise([calibrate(toy_recogniser(), split)], split, [replace(LOUD, pattern=BROKEN)], 0.4, 0)
+    assert results["rates"]["toy"]["painted"] == 1
+    assert "20 scores from toy were not numbers" in results["warnings"][0]

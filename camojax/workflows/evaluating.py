@@ -1,0 +1,120 @@
+"""`evaluate`: score saved patterns against recognisers."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from camojax.console import note
+from camojax.errors import InputError, require_range
+from camojax.evaluation.calibration import calibrate
+from camojax.evaluation.controls import ControlSettings
+from camojax.evaluation.full import PAIR_COLUMNS, Evaluation
+from camojax.evaluation.scoring import paint_crops, wearing
+from camojax.faces.loading import Preparation, load_faces, load_split
+from camojax.files.writing import make_output_folder, require_unused, write_json, write_png
+from camojax.patterns.storage import NamedPattern, load_patterns
+from camojax.recognisers.loading import Spec, load_recognisers
+from camojax.reports.evaluation_tables import simulation_tables
+from camojax.reports.exports import write_csv, write_latex
+from camojax.reports.page import write_report
+from camojax.reports.terminal import show_results
+from camojax.types import DEFAULT_OPACITY, Json
+
+MAX_PATTERNS = 128
+MAX_OPACITIES = 20
+PREVIEWED_FACES = 8
+
+
+def evaluate(
+    *,
+    pattern: str | Path | Sequence[str | Path],
+    faces: str | Path,
+    models: Spec | Sequence[Spec],
+    pairs: str | Path | None = None,
+    protocol: str = "held-out",
+    opacity: float = DEFAULT_OPACITY,
+    opacities: str | Sequence[float | str] = (0.3, 0.4, 0.5),
+    distractors: str | Path | None = None,
+    previews: bool = False,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    **options: Any,
+) -> Json:
+    """Writes results.json, report.html, pairs.csv and tables/, and returns the results.
+
+    `options` are the fields of `ControlSettings` and of `Preparation`.
+    """
+    started = time.monotonic()
+    control_flags = {field.name for field in dataclasses.fields(ControlSettings)} & options.keys()
+    settings = ControlSettings(**{flag: options.pop(flag) for flag in control_flags})
+    preparation = Preparation(**options)
+    require_range("opacity", opacity, 0.01, 1)
+    levels = _parse_opacities(opacities)
+    require_unused(out)
+    patterns = load_patterns(pattern)
+    if len(patterns) > MAX_PATTERNS:
+        raise InputError(f"--pattern names {len(patterns)} patterns: give at most {MAX_PATTERNS} at a time.")
+    if distractors and not Path(distractors).expanduser().is_dir():
+        raise InputError(
+            f"--distractors {distractors} is not a folder: give a folder of other people's photos."
+        )
+    seed = _search_seed(patterns[0]) if seed is None else seed
+    recognisers = load_recognisers(models)
+    split = load_split(faces, pairs=pairs, protocol=protocol, seed=seed, preparation=preparation)
+    unmasked = Preparation(detector=preparation.detector, aligned=preparation.aligned, skin="drawn")
+    others = load_faces(distractors, unmasked) if distractors else None
+
+    plan = Evaluation(split, patterns, opacity, levels, seed, settings, others)
+    painted, clean = plan.forward_passes()
+    note(f"Forward passes for each model: {painted:,} painted, and up to {clean:,} unpainted unless cached.")
+    results = plan.run([calibrate(recogniser, split) for recogniser in recognisers])
+    results["forward_passes"] = {"painted": painted, "unpainted": clean}
+    results["settings"] = {
+        "opacities": plan.opacities,
+        "distractors": distractors and str(distractors),
+        **dataclasses.asdict(settings),
+        **{flag: str(value) if isinstance(value, Path) else value for flag, value in options.items()},
+    }
+    results["seconds"] = time.monotonic() - started
+
+    folder = make_output_folder(out, "evaluate")
+    write_json(folder / "results.json", results)
+    write_csv(folder / "pairs.csv", PAIR_COLUMNS, itertools.chain(*(each.rows() for each in plan.listings)))
+    write_latex(folder / "tables", simulation_tables(results))
+    write_report(folder, results, patterns)
+    if previews:
+        _write_previews(folder / "previews.png", plan)
+    show_results(results)
+    note(f"The report is {folder / 'report.html'}")
+    return results
+
+
+def _parse_opacities(opacities: str | Sequence[float | str]) -> list[float]:
+    words = opacities.split(",") if isinstance(opacities, str) else opacities
+    try:
+        levels = [float(word) for word in words]
+    except ValueError as error:
+        raise InputError(f"--opacities takes numbers with commas between, as 0.3,0.5: {error}.") from None
+    if len(levels) > MAX_OPACITIES:
+        raise InputError(f"--opacities has {len(levels)} values: give at most {MAX_OPACITIES}.")
+    for level in levels:
+        require_range("opacities", level, 0.01, 1)
+    return levels
+
+
+def _search_seed(named: NamedPattern) -> int:
+    """The seed draws the split. Under another, people that were searched on would be reported on."""
+    seed = named.origin.get("seed")
+    return seed if isinstance(seed, int) else 0
+
+
+def _write_previews(path: Path, plan: Evaluation) -> None:
+    """A row of unpainted faces, then a row for each pattern."""
+    faces, shown = plan.split.faces, plan.controls.pairs.first[:PREVIEWED_FACES]
+    rows = [faces.crops[shown], *(paint_crops(faces, wearing([coat], shown)) for coat in plan.coats.values())]
+    write_png(path, np.vstack([np.hstack(list(row)) for row in rows]))

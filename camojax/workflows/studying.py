@@ -1,0 +1,97 @@
+"""`study`: score photos of faces that were really painted."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from camojax.console import note
+from camojax.errors import InputError, require_range
+from camojax.evaluation.manifest import Shot, read_folders, read_manifest
+from camojax.evaluation.study import Study, require_study_size
+from camojax.faces.loading import Preparation
+from camojax.faces.preparation import prepare_files
+from camojax.files.reading import read_text
+from camojax.files.writing import make_output_folder, require_unused, write_json
+from camojax.recognisers.loading import Spec, load_recognisers
+from camojax.recognisers.recogniser import Recogniser
+from camojax.reports.exports import write_csv, write_latex
+from camojax.reports.page import write_study_report
+from camojax.reports.study_tables import study_tables
+from camojax.reports.terminal import show_study
+from camojax.types import Json
+
+
+def study(
+    *,
+    models: Spec | Sequence[Spec],
+    faces: str | Path | None = None,
+    manifest: str | Path | None = None,
+    thresholds: str | Path | None = None,
+    simulated: bool = False,
+    detector: str | Path | None = None,
+    aligned: bool = False,
+    seed: int = 0,
+    out: str | Path | None = None,
+) -> Json:
+    """Writes results.json, report.html, pairs.csv and tables/, and returns the results."""
+    started = time.monotonic()
+    require_range("seed", seed, 0, 2**63 - 1)
+    require_unused(out)
+    shots = _read_shots(faces, manifest)
+    require_study_size(shots)
+    recognisers = load_recognisers(models)
+    given = _read_thresholds(Path(thresholds).expanduser(), recognisers) if thresholds else {}
+    prepared = prepare_files(
+        [shot.path for shot in shots],
+        Preparation(detector=detector, aligned=aligned, skin="drawn"),  # nothing is painted, so no mesh
+        names=[shot.name for shot in shots],
+        people=[shot.person for shot in shots],
+    )
+    plan = Study(shots, prepared, seed)
+    calibrated = [plan.calibrate(recogniser, given.get(recogniser.name)) for recogniser in recognisers]
+    results = plan.run(calibrated, simulated)
+    paths = {"faces": faces, "manifest": manifest, "thresholds": thresholds, "detector": detector}
+    results["settings"] = {flag: path and str(path) for flag, path in paths.items()} | {"aligned": aligned}
+    results["seconds"] = time.monotonic() - started
+
+    folder = make_output_folder(out, "study")
+    write_json(folder / "results.json", results)
+    write_csv(folder / "pairs.csv", plan.pair_columns, plan.pair_rows(calibrated))
+    write_latex(folder / "tables", study_tables(results))
+    write_study_report(folder, results)
+    show_study(results)
+    note(f"The report is {folder / 'report.html'}")
+    return results
+
+
+def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[Shot]:
+    folder = Path(faces).expanduser() if faces else None
+    if manifest:
+        path = Path(manifest).expanduser()
+        return read_manifest(path, folder or path.parent)
+    if folder is None or folder.is_file():
+        raise InputError("Give --faces with folders person/pattern/photo, or --manifest with a CSV file.")
+    return read_folders(folder)
+
+
+def _read_thresholds(path: Path, recognisers: Sequence[Recogniser]) -> dict[str, float]:
+    path = path / "results.json" if path.is_dir() else path
+    thresholds = {}
+    text = read_text(path)
+    for recogniser in recognisers:
+        try:
+            results = json.loads(text)
+            threshold = float(results["thresholds"][recogniser.name])
+            usable = (
+                -1 <= threshold <= 1 and results["models"][recogniser.name]["digest"] == recogniser.digest
+            )
+        except (ValueError, LookupError, TypeError):
+            usable = False
+        if not usable:
+            raise InputError(
+                f"--thresholds {path} holds no threshold for these weights of {recogniser.name}: "
+                "give the results.json of a run with the same --models."
+            )
+        thresholds[recogniser.name] = threshold
+    return thresholds

@@ -1,0 +1,37 @@
+"""Score saved patterns against recognisers.
+
+Writes report.html, results.json, LaTeX tables, and pairs.csv with every pair's cosine.
+"""
+
+import sys
+
+from launch import shared_flags as shared
+from launch.command import INTEGER, LIST, NUMBER, SWITCH, TEXT, Flag, run
+
+FLAGS = {
+    "pattern": Flag(
+        TEXT, "Pattern files, run folders (their winners) or published names, with commas between.", True
+    ),
+    "faces": shared.FACES._replace(required=True),
+    "models": shared.MODELS._replace(required=True),
+    "out": shared.OUT,
+    "pairs": shared.PAIRS,
+    "protocol": shared.PROTOCOL,
+    "seed": Flag(INTEGER, "Decides the split and the controls. Default: that of the first pattern's search."),
+    "opacity": shared.OPACITY,
+    "opacities": Flag(LIST, "Further opacities to score. Default: 0.3,0.4,0.5."),
+    "distractors": Flag(TEXT, "A folder of other people's photos, to enlarge the gallery."),
+    "previews": Flag(SWITCH, "Also write previews.png, which shows the patterns on some of the faces."),
+    "random_patterns": Flag(
+        INTEGER, "Random controls, with a fifth as many narrow ones; 0 for no controls. Default: 100."
+    ),
+    "control_people": Flag(INTEGER, "People that controls and neighbours are tried on. Default: 100."),
+    "neighbours": Flag(INTEGER, "Near copies of each pattern to try. Default: 10."),
+    "neighbour_colour": Flag(NUMBER, "How far their colours stray, in levels. Default: 4."),
+    "neighbour_width": Flag(NUMBER, "How far their widths stray, in pixels of the crop. Default: 5."),
+    "neighbour_angle": Flag(NUMBER, "How far their angles stray, in degrees. Default: 2."),
+    **shared.PREPARATION,
+}
+
+if __name__ == "__main__":
+    sys.exit(run("evaluate", __doc__, FLAGS))
