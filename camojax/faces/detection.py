@@ -33,8 +33,9 @@ YUNET = Asset(
 )
 LEAST_SCORE = 0.6
 _OVERLAP = 0.3
-_CLOSE_SIDE = 160
-_CLOSE = view(-24, -12, 1)  # from the crop to a frame that holds the whole head
+_CLOSE_SIDE = 96
+_CLOSE = view(-24, -12, 0.6)  # from the crop to a frame that holds the whole head
+_MIRROR = np.array([[-1, 0, _CLOSE_SIDE - 1], [0, 1, 0], [0, 0, 1]])
 
 # OpenCV 5 warns about its own default target each time that it loads a network.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
@@ -65,13 +66,11 @@ def align_photo(photo: Photo, detector: Detector) -> Aligned | None:
     landmarks = find_landmarks(photo, detector)
     if landmarks is None:
         return None
-    # A second look, at one size and upright, makes the crop independent of the photo's resolution.
-    close = _CLOSE @ fit_transform(landmarks)
-    found = detector(warp(photo, close, _CLOSE_SIDE))
-    if len(found):
-        again = move_points(_central(found, (_CLOSE_SIDE, _CLOSE_SIDE)), np.linalg.inv(close))
-        if np.linalg.norm((again - landmarks).mean(axis=0)) < np.ptp(landmarks, axis=0).max() / 2:
-            landmarks = again
+    if isinstance(detector, YuNet):
+        # Its landmarks wander with the face's size, place and tilt. Closer looks halve that.
+        upright = _look_closer(photo, detector, landmarks, mirrored=False)
+        mirrored = _look_closer(photo, detector, upright, mirrored=True)
+        landmarks = (mirrored + _look_closer(photo, detector, mirrored, mirrored=False)) / 2
     transform = fit_transform(landmarks)
     return Aligned(warp(photo, transform), transform)
 
@@ -97,6 +96,18 @@ def _look(photo: Photo, detector: Detector, zoom: float, margin: int) -> Detecti
     points = move_points(found[:, :14].reshape(-1, 7, 2), view(margin, margin, 1 / zoom))
     points[:, 1] = found[:, 2:4] / zoom
     return np.column_stack([points.reshape(-1, 14), found[:, 14]])
+
+
+def _look_closer(photo: Photo, detector: Detector, landmarks: Landmarks, mirrored: bool) -> Landmarks:
+    """Finds the same face again, upright and at one size."""
+    close = (_MIRROR @ _CLOSE if mirrored else _CLOSE) @ fit_transform(landmarks)
+    found = detector(warp(photo, close, _CLOSE_SIDE))
+    if not len(found):
+        return landmarks
+    again = move_points(_central(found, (_CLOSE_SIDE, _CLOSE_SIDE)), np.linalg.inv(close))
+    if np.linalg.norm((again - landmarks).mean(axis=0)) > np.ptp(landmarks, axis=0).max() / 2:
+        return landmarks  # it found a neighbour
+    return again[[1, 0, 2, 4, 3]] if mirrored else again
 
 
 def _central(found: Detections, shape: tuple[int, ...]) -> Landmarks:

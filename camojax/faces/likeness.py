@@ -9,7 +9,7 @@ from jaxtyping import Float
 from camojax.faces.alignment import Crop, warp
 from camojax.faces.portraits import PORTRAITS, read_portrait
 
-# LFW's crops have a median of 0.39; its photos, shrunk or cut to that size, from 0 to 0.21.
+# LFW's crops have a median of 0.45; its photos, shrunk or cut to that size, at most 0.15.
 ALIGNED_LIKENESS = 0.25
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from camojax.errors import InputError
-from camojax.faces.folders import plain_name, without_suffix, wrapper
+from camojax.faces.folders import SUFFIXES, plain_name, without_suffix, wrapper
 from camojax.files.reading import read_rows
 
 FOLDS = 10
@@ -19,6 +19,9 @@ _LABELS = {
     **dict.fromkeys(("0", "-1", "false", "no", "n", "different", "mismatch"), False),
 }
 _NUMBER = re.compile(r"(-?\d{1,9})([.,]0+)?")
+# Paths may hold spaces, since each ends at its suffix.
+_PATH = rf"(\S.{{0,999}}?\.(?:{'|'.join(SUFFIXES)}))"
+_TWO_PATHS = re.compile(rf"{_PATH}\s+{_PATH}\s+(\S+)", re.IGNORECASE)
 
 
 class ListedPair(NamedTuple):
@@ -46,7 +49,7 @@ def read_pair_list(path: Path) -> list[ListedPair]:
         words = _words(cells)
         if pair := _parse_pair(words):
             pairs.append(pair)
-        elif pairs or any(without_suffix(word) != word for word in words):  # else a title or a header
+        elif pairs or not _is_heading(cells, words):
             raise InputError(
                 f"{path}, line {line}: {' '.join(cells)[:100]!r} is not a pair. Write 'path path 1' "
                 "for one person and 'path path 0' for two, or LFW's 'name 1 2' and 'name 1 other 2'."
@@ -96,22 +99,36 @@ def _words(cells: list[str]) -> list[str]:
     if len(filled) > 2:
         return filled
     text = " ".join(filled)
-    if '"' not in text:
-        return text.split()
-    return [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', text)]
+    two_paths = _TWO_PATHS.fullmatch(text.replace('"', ""))
+    return list(two_paths.groups()) if two_paths else text.split()
+
+
+def _is_heading(cells: list[str], words: list[str]) -> bool:
+    """Tells a title, a header or LFW's line of counts from a first pair that was mistyped."""
+    numbers = [_number(word) is not None for word in words]
+    if any(without_suffix(word) != word for word in words):
+        return False
+    is_sentence = len(cells) == 1 and not (len(words) > 1 and numbers[1] and len(words[1]) < 4)
+    return is_sentence or not any(numbers) or (all(numbers) and len(words) <= 2)
 
 
 def _parse_pair(words: list[str]) -> ListedPair | None:
-    numbers = [int(match[1]) if (match := _NUMBER.fullmatch(word)) else None for word in words]
-    match words, numbers:
-        case [name, _, _], [_, int(first), int(second)]:
-            return ListedPair(_lfw_path(name, first), _lfw_path(name, second), True)
-        case [name, _, other, _], [_, int(first), _, int(second)]:
+    """Columns after a pair's own are ignored."""
+    match [index for index, word in enumerate(words) if _is_path(word)]:
+        case [one, two, *_] if labels := words[two + 1 :] or words[:one]:
+            same = _LABELS.get(labels[0].lower(), _LABELS.get(str(_number(labels[0]))))
+            return None if same is None else ListedPair(words[one], words[two], same)
+    match words, [_number(word) for word in words]:
+        case [name, _, other, *_], [_, int(first), _, int(second), *_]:
             return ListedPair(_lfw_path(name, first), _lfw_path(other, second), False)
-        case [one, two, label], [_, None, number] if _is_path(one) and _is_path(two):
-            same = _LABELS.get(label.lower() if number is None else str(number))
-            return None if same is None else ListedPair(one, two, same)
+        case [name, *_], [_, int(first), int(second), *_]:
+            return ListedPair(_lfw_path(name, first), _lfw_path(name, second), True)
     return None
+
+
+def _number(word: str) -> int | None:
+    match = _NUMBER.fullmatch(word)
+    return int(match[1]) if match else None
 
 
 def _lfw_path(name: str, number: int) -> str:

@@ -20,10 +20,10 @@ from camojax.files.downloads import Asset, fetch, find_on_disk
 from camojax.files.hashing import hash_file, hash_values
 from camojax.types import CROP
 
-VERSION = 1  # part of the cache's keys: raise it when a change alters crops, meshes or masks
+VERSION = 3  # part of the cache's keys: raise it when a change alters crops, meshes or masks
 NO_FACE = "no face was found"
 WORKING_SIDE = 1600  # larger photos are decoded at a fraction of their size
-_CROP_TOLERANCE = 9  # pixels by which detectors differ on an aligned crop
+_CROP_TOLERANCE = 14  # pixels by which detectors differ on the crop of a turned head
 
 RECORD = np.dtype(
     [
@@ -73,8 +73,10 @@ class Recipe:
         self._preparation = preparation
         sizes = {path: size for path in sample if (size := photo_size(path))}
         scores = [_likeness(path) for path, size in sizes.items() if size == (CROP, CROP)]
-        self._has_crops = preparation.aligned or (bool(scores) and np.median(scores) >= ALIGNED_LIKENESS)
-        self._mostly_photos = bool(sizes) and not (self._has_crops and 2 * len(scores) > len(sizes))
+        doubtful, typical = np.quantile(scores or [0], [0.1, 0.5])
+        self._has_crops = preparation.aligned or bool(typical >= ALIGNED_LIKENESS)
+        sure = preparation.aligned or (self._has_crops and doubtful >= ALIGNED_LIKENESS / 2)
+        self._mostly_photos = bool(sizes) and not (sure and 2 * len(scores) > len(sizes))
 
         detector = Path(preparation.detector).expanduser() if preparation.detector else None
         if detector is None and self._mostly_photos:
@@ -91,7 +93,7 @@ class Recipe:
         parser_kind, parser_file = split_parser(preparation.parser) if preparation.parser else (None, None)
         self.digest = hash_values(
             VERSION,
-            (preparation.aligned, bool(self._has_crops), self._checks_crops, bool(self.mesh_model)),
+            (self._has_crops, self._checks_crops, bool(self.mesh_model)),
             (self.mask_kind, parser_kind),
             [file and hash_file(file) for file in (detector, parser_file)],
         )[:16]
@@ -127,11 +129,10 @@ class Recipe:
         unchanged = photo, Aligned(photo, np.eye(3))
         may_be_crop = self._has_crops and photo.shape[:2] == (CROP, CROP)
         if may_be_crop:
-            score = 1 if self._preparation.aligned else likeness(photo)
-            if score >= ALIGNED_LIKENESS or (score > 0 and not self._checks_crops):
+            if (photo == photo[0, 0]).all():
+                raise UnusablePhoto(path, NO_FACE)
+            if not self._checks_crops or likeness(photo) >= ALIGNED_LIKENESS:
                 return unchanged
-            if not self._checks_crops:
-                raise UnusablePhoto(path, "it does not look like an aligned face (--aligned takes it as one)")
         detector = self._load_detector(path)
         aligned = align_photo(photo, detector)
         if aligned is None:

@@ -41,6 +41,7 @@ NAMED_PALETTES = {
 
 _HEX = re.compile(r"#?([0-9a-f]{6})|#([0-9a-f]{3})", re.IGNORECASE)
 _LEVEL = re.compile(r"\d{1,3}([.,]0+)?")
+_CHANNELS = (("red", "green", "blue"), ("r", "g", "b"))
 _HEADINGS = {"hex", "colour", "color", "rgb", "r", "red", "code", "name", "paint"}
 
 
@@ -85,8 +86,12 @@ def load_palette(spec: str) -> Palette:
 
 def _read_paints(path: Path) -> tuple[tuple[str, str], ...]:
     paints: list[tuple[str, str]] = []
+    channels: list[int] = []
     for line, cells in read_rows(path):
-        filled = [cell for cell in cells if cell]
+        if not paints and (named := _channel_columns(cells)):
+            channels = named
+            continue
+        filled = [" ".join(cell.split()) for cell in _by_header(cells, channels) if cell]
         if paint := _parse_paint(filled):
             paints.append(paint)
         elif paints or not _is_heading(filled):
@@ -95,6 +100,21 @@ def _read_paints(path: Path) -> tuple[tuple[str, str], ...]:
                 "Write 'name,#rrggbb' or 'name,red,green,blue' with levels from 0 to 255."
             )
     return tuple(paints)
+
+
+def _channel_columns(cells: list[str]) -> list[int]:
+    """Where a header row puts red, green and blue, if it names all three."""
+    words = [re.split(r"[^a-z]", cell.lower())[0] for cell in cells]
+    names = next((names for names in _CHANNELS if set(names) <= set(words)), ())
+    return [words.index(name) for name in names]
+
+
+def _by_header(cells: list[str], channels: list[int]) -> list[str]:
+    """The levels in the order red, green, blue, without other numbers such as a price or a product code."""
+    if not channels or not all(column < len(cells) and cells[column] for column in channels):
+        return cells
+    others = [cell for column, cell in enumerate(cells) if column not in channels and not cell.isdigit()]
+    return [*others, *(cells[column] for column in channels)]
 
 
 def _is_heading(cells: list[str]) -> bool:
@@ -108,7 +128,7 @@ def _parse_paint(cells: list[str]) -> tuple[str, str] | None:
     if len(cells) == 1:  # "sea green #2e8b57"
         cells = cells[0].rsplit(maxsplit=1) if "#" in cells[0] else cells
     # A name can spell a colour ("facade"), so a cell with the # sign comes first.
-    for cell in sorted(cells[::-1], key=lambda cell: not cell.startswith("#")):
+    for cell in sorted(cells[::-1], key=lambda cell: not cell.startswith("#")):  # noqa: C415
         if code := _parse_hex(cell):
             return next((other for other in cells if other != cell), code), code
     levels = [int(re.split("[.,]", cell)[0]) for cell in cells if _LEVEL.fullmatch(cell)]
