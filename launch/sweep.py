@@ -1,11 +1,46 @@
-"""Search for a pattern, score it, and write the run folder."""
+"""Search for a pattern, score it, and write the run folder.
+
+With no flags it uses the built-in model and portraits, and downloads nothing.
+Run again with the same --out, it resumes.
+"""
 
 import sys
 
 from launch import shared_flags as shared
-from launch.command import run
+from launch.command import INTEGER, LIST, NUMBER, TEXT, Flag, run
 
-FLAGS = {"faces": shared.FACES, "models": shared.MODELS, "out": shared.OUT}
+FLAGS = {
+    "faces": shared.FACES,
+    "models": shared.MODELS,
+    "out": shared.OUT,
+    "preset": Flag(
+        TEXT, "`quick` (default; a laptop), `thorough` (an accelerator) or `paper` (Algorithm 1)."
+    ),
+    "objective": Flag(TEXT, "`ensemble`: one pattern against all models. `each`: restarts on each model."),
+    "restarts": Flag(
+        INTEGER, "Starting points. Default: 64; `paper` has 10 for each model, family and mode."
+    ),
+    "steps": Flag(INTEGER, "Steps of a restart that lasts through every round."),
+    "batch": Flag(INTEGER, "Faces in a step of the last round. Earlier rounds scale with it."),
+    "learning_rate": Flag(NUMBER, "Of the first round, as a share of each number's range."),
+    "families": Flag(LIST, "Default: stripes,chevrons."),
+    "colours": Flag(INTEGER, "How many colours take turns, from 2. Default: 3."),
+    "palette": Flag(TEXT, "Keep to paints: face-paint, woodland, desert, a CSV file or '#102030,#f0e0d0'."),
+    "mode": Flag(TEXT, "`unconstrained`, `constrained` (the default with --palette) or `both`."),
+    "opacity": shared.OPACITY,
+    "seed": shared.SEED,
+    "pairs": shared.PAIRS,
+    "protocol": shared.PROTOCOL,
+    **shared.PREPARATION,
+    "precision": Flag(TEXT, "Of the search: `auto` (default), `float32` or `bfloat16`. Scores are float32."),
+    "chunk": Flag(INTEGER, "Faces in a network at once, on each device. Default: to suit the device."),
+    "checkpoint_seconds": Flag(NUMBER, "Between checkpoints. Default: 30."),
+    "distributed": Flag(
+        TEXT, "Many hosts: `auto` on a TPU pod or under Slurm, or the first one's HOST:PORT."
+    ),
+    "processes": Flag(INTEGER, "With HOST:PORT, how many processes there are."),
+    "process_id": Flag(INTEGER, "With HOST:PORT, which one this is, from 0."),
+}
 
 if __name__ == "__main__":
     sys.exit(run("sweep", __doc__, FLAGS))

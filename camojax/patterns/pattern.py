@@ -44,3 +44,7 @@ def make_pattern(family: str, width: float, angle: float, phase: float, colours:
 def stack_patterns(patterns: Sequence[Pattern]) -> Pattern:
     """A batch from patterns that have the same number of colours."""
     return jax.tree.map(lambda *fields: np.stack(fields), *patterns)
+
+
+def join_patterns(batches: Sequence[Pattern]) -> Pattern:
+    return jax.tree.map(lambda *fields: np.concatenate(fields), *batches)

@@ -1,11 +1,12 @@
 """Recognisers from ONNX files."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import onnx
 from jaxtyping import Array, Float
 
@@ -14,7 +15,7 @@ from camojax.convert.graph import ConversionError
 from camojax.convert.model import Converted, Program, convert, declared_shape, read_model, real_inputs
 from camojax.convert.operators import FLOAT_TYPES
 from camojax.errors import InputError
-from camojax.files.hashing import hash_values
+from camojax.files.hashing import hash_file, hash_values
 from camojax.recognisers.preprocessing import TEMPLATE_SIDES, ModelSettings, Preprocessing
 from camojax.recognisers.recogniser import Recogniser
 from camojax.types import Weights
@@ -48,7 +49,11 @@ def load_onnx(name: str, path: Path, settings: ModelSettings) -> Recogniser:
     except ConversionError as error:
         raise InputError(f"{path} cannot be used: {error}.") from None
     network = OnnxNetwork(converted.apply, settings.preprocessing, batch, size, channels_first, output)
-    digest = hash_values(network, *converted.weights.values())
+    # Of what the user gave, which a later converter leaves the same. Tensors may come from other files.
+    tensors = (np.frombuffer(tensor.raw_data, np.uint8) for tensor in model.graph.initializer)
+    digest = hash_values(
+        hash_file(path), astuple(settings.preprocessing), converted.output_names[output], *tensors
+    )
     return Recogniser(name, network, converted.weights, digest, settings.threshold)
 
 

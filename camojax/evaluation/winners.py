@@ -1,0 +1,72 @@
+"""From a search's restarts to its winners, chosen on people that it did not see."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from camojax.errors import InputError
+from camojax.evaluation.calibration import Calibrated
+from camojax.evaluation.scoring import rank_patterns
+from camojax.faces.collection import Split
+from camojax.patterns.pattern import Pattern
+from camojax.patterns.storage import NamedPattern
+from camojax.search.halving import Progress, found_patterns, standings
+from camojax.search.task import Task
+
+MAX_FINALISTS = 32
+
+
+def choose_winners(
+    task: Task, progress: Progress, models: Sequence[Calibrated], split: Split
+) -> list[NamedPattern]:
+    """The best of each population on its own models, in order of how they do on all the models."""
+    found, halving = found_patterns(task, progress), task.schedule.patience is None
+
+    def ranked(rows: Sequence[int], judges: Sequence[Calibrated]) -> list[int]:
+        if len(rows) == 1:
+            return list(rows)
+        patterns = [found.take(row) for row in rows]
+        ranking = rank_patterns(judges, split.faces, split.choose, patterns, task.opacity, halving)
+        return [rows[place] for place in ranking.order]
+
+    best = []
+    for number, population in enumerate(task.populations):
+        if not (rows := _finalists(task, progress, number)):
+            raise InputError(
+                f"No restart on {', '.join(population.models)} had a finite loss: try --precision float32."
+            )
+        best.append(ranked(rows, [model for model in models if model.name in population.models])[0])
+    seen = {name: digest for model in models for name, digest in _lineage(model).items()}
+    winners = enumerate(ranked(best, models), 1)
+    return [_named(task, progress, found, row, place, seen) for place, row in winners]
+
+
+def leader_so_far(task: Task, progress: Progress, models: Sequence[Calibrated]) -> NamedPattern | None:
+    """The restart with the lowest loss, of the first population. It has not been scored."""
+    rows = _finalists(task, progress, 0) if progress.done[0] else []
+    seen = {name: digest for model in models for name, digest in _lineage(model).items()}
+    return _named(task, progress, found_patterns(task, progress), rows[0], None, seen) if rows else None
+
+
+def _finalists(task: Task, progress: Progress, population: int) -> list[int]:
+    rows = standings(task, progress, population, progress.done[population])
+    last_loss = progress.losses[rows, progress.restarts.steps[rows] - 1]
+    loss = progress.restarts.best_loss[rows] if task.schedule.patience else last_loss
+    return rows[np.isfinite(loss)][:MAX_FINALISTS].tolist()
+
+
+def _lineage(model: Calibrated) -> dict[str, str]:
+    return {model.name: model.recogniser.digest, **model.recogniser.teachers}
+
+
+def _named(
+    task: Task, progress: Progress, found: Pattern, row: int, place: int | None, seen: dict[str, str]
+) -> NamedPattern:
+    population, pattern = task.populations[row // task.schedule.rounds[0].restarts], found.take(row)
+    dead = progress.restarts.dead[row] / progress.restarts.steps[row]
+    origin = {"seed": task.seed, "restart": row, "dead_gradients": float(dead), "finished": place is not None}
+    digits = len(str(len(task.populations)))
+    name = f"{place or 1:0{digits}}-{pattern.family_name}-{population.space.mode}"
+    return NamedPattern(
+        name, pattern, population.space.palette, task.opacity, population.models, seen, origin
+    )

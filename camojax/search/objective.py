@@ -1,0 +1,92 @@
+"""What the search lowers: how far painted faces still lie above each model's threshold."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, UInt8
+
+from camojax.painting.flat import paint_face
+from camojax.patterns.pattern import Pattern
+from camojax.recognisers.recogniser import Network
+from camojax.types import Weights
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ModelStack:
+    """Models that share a graph, and so one piece of the compiled program."""
+
+    network: Network = field(metadata={"static": True})
+    weights: Weights  # with a leading axis of models, unless there is only one
+    anchors: Float[Array, "models faces features"]
+    thresholds: Float[Array, " models"]
+    headroom: Float[Array, " models"]  # from the threshold up to the typical clean pair
+
+
+class Objective(NamedTuple):
+    """It stays on the devices, and is an argument: closed over, it would be compiled in."""
+
+    stacks: tuple[ModelStack, ...]
+    crops: UInt8[Array, "faces 112 112 3"]
+    masks: UInt8[Array, "faces 112 112"]
+    opacity: Float[Array, ""]
+    focus: Float[Array, ""]  # 0 weighs all faces alike; more favours those that still match
+
+
+class Scores(NamedTuple):
+    loss: Float[Array, "*batch"]  # 1 for a typical clean pair, 0 at the threshold
+    rate: Float[Array, "*batch"]  # share of faces and models that still match
+    margins: Float[Array, "*batch models"]  # each model's, before `focus`
+
+
+def score_and_gradient(
+    objective: Objective, patterns: Pattern, faces: Int[Array, " n"]
+) -> tuple[Scores, Pattern]:
+    """Puts each pattern on its face. The gradients have no family."""
+
+    def paint(numbers: Pattern) -> Float[Array, "n 112 112 3"]:
+        worn = numbers._replace(family=patterns.family)
+        painter = jax.vmap(paint_face, (0, 0, 0, None))
+        return painter(worn, objective.crops[faces], objective.masks[faces], objective.opacity)
+
+    images, to_pattern = jax.vjp(paint, patterns._replace(family=None))
+    # The barriers keep XLA from painting again inside each layer that reads the images.
+    images = jax.lax.optimization_barrier(images)
+    results = [_through_stack(stack, images, faces, objective.focus) for stack in objective.stacks]
+    margins = jnp.concatenate([margins for margins, _ in results]).T
+    to_images = sum(gradient for _, gradient in results) / margins.shape[1]
+    matches = ~(jnp.isfinite(margins) & (margins < 0))
+    scores = Scores(
+        _penalty(margins, objective.focus).mean(axis=1), matches.mean(axis=1, dtype=float), margins
+    )
+    return scores, to_pattern(jax.lax.optimization_barrier(to_images))[0]
+
+
+def _penalty(margins: Float[Array, "*shape"], focus: Float[Array, ""]) -> Float[Array, "*shape"]:
+    sharpness = jnp.where(focus > 0, focus, 1)
+    return jnp.where(focus > 0, (jax.nn.softplus(sharpness * margins) - jnp.log(2)) / sharpness, margins)
+
+
+def _through_stack(
+    stack: ModelStack, images: Float[Array, "n 112 112 3"], faces: Int[Array, " n"], focus: Float[Array, ""]
+) -> tuple[Float[Array, "models n"], Float[Array, "n 112 112 3"]]:
+    """Each model's margins, and the sum of their gradients."""
+
+    @partial(jax.grad, has_aux=True)
+    def gradient(
+        images: Array, weights: Weights, anchors: Array, threshold: Array, headroom: Array
+    ) -> tuple[Array, Array]:
+        vectors = stack.network(weights, images)
+        cosines = (vectors * anchors).sum(axis=1) / jnp.linalg.norm(vectors, axis=1)
+        margins = (cosines - threshold) / headroom
+        return _penalty(margins, focus).sum(), margins
+
+    references = (stack.anchors[:, faces], stack.thresholds, stack.headroom)
+    if len(stack.thresholds) == 1:
+        to_images, margins = gradient(images, stack.weights, *(part[0] for part in references))
+        return margins[None], to_images
+    to_images, margins = jax.lax.map(lambda model: gradient(images, *model), (stack.weights, *references))
+    return margins, to_images.sum(axis=0)

@@ -1,0 +1,112 @@
+"""A sweep's folder: one process at a time, one run for ever, and checkpoints to resume it from."""
+
+import json
+import shutil
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from filelock import FileLock, Timeout
+
+from camojax.errors import InputError
+from camojax.files.reading import read_text
+from camojax.files.trees import load_tree, save_tree
+from camojax.files.writing import write_json
+from camojax.search.halving import Progress
+from camojax.types import Json
+
+FORMAT = 1
+RECORD, RESULTS, CHECKPOINT = "run.json", "results.json", "checkpoint"
+
+
+def require_new_or_run(out: str | Path) -> None:
+    """Refuses a folder that holds anything but a sweep."""
+    path = Path(out).expanduser()
+    if path.exists() and not (path / RECORD).is_file() and (not path.is_dir() or any(path.glob("[!.]*"))):
+        raise InputError(f"--out {out} is in use, and not by a sweep: name a new or empty folder.")
+
+
+def read_record(out: str | Path) -> Json | None:
+    path = Path(out).expanduser() / RECORD
+    if not path.is_file():
+        return None
+    try:
+        record = json.loads(read_text(path))
+        if record["format"] == FORMAT and all(isinstance(record[key], dict) for key in ("flags", "inputs")):
+            return record
+    except (ValueError, LookupError, TypeError):
+        pass
+    raise InputError(f"{path} is damaged, or from a newer camojax: name another --out.")
+
+
+def require_same(out: str | Path, part: str, now: Json) -> None:
+    """Refuses to go on with a run whose `flags` or `inputs` were different."""
+    before = (read_record(out) or {}).get(part, now)
+    now = json.loads(json.dumps(now))
+    if changed := [key for key in {**before, **now} if before.get(key) != now.get(key)]:
+        words = (
+            [f"--{key} was {json.dumps(before.get(key))}, not {json.dumps(now.get(key))}" for key in changed]
+            if part == "flags"
+            else [f"{key} changed" for key in changed]
+        )
+        raise InputError(
+            f"--out {out} holds another run ({'; '.join(words)}): undo that, or name a new folder."
+        )
+
+
+class RunFolder:
+    """Holds the folder's lock until `close`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = FileLock(path / ".lock", blocking=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"--out {path} is in use by another sweep: wait for it, or name a new folder."
+            ) from None
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._saved_at = time.monotonic()
+        for leftover in (*path.glob(".partial-*"), *path.glob("*/.partial-*")):  # of a killed run
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self._lock.release()
+
+    def write_record(self, **record: Any) -> None:
+        write_json(self.path / RECORD, {"format": FORMAT, **record})
+
+    def restore(self, blank: Progress) -> tuple[Progress, float]:
+        """The latest checkpoint and the seconds that it took, or `blank` if there is none."""
+        if not (self.path / CHECKPOINT).exists():
+            return blank, 0.0
+        tree = load_tree(self.path / CHECKPOINT)
+        return jax.tree.map_with_path(lambda path, _: np.array(tree[_key(path)]), blank), float(
+            tree["seconds"]
+        )
+
+    def save(self, progress: Progress, seconds: float, if_older_than: float = 0) -> None:
+        """Starts to write a checkpoint in the background. Raises what the last write raised."""
+        busy = self._writing is not None and not self._writing.done()
+        if if_older_than and (busy or time.monotonic() - self._saved_at < if_older_than):
+            return
+        self.wait()
+        tree = {_key(path): leaf.copy() for path, leaf in jax.tree.leaves_with_path(progress)}
+        self._writing = self._writer.submit(
+            save_tree, self.path / CHECKPOINT, tree | {"seconds": np.array(seconds)}
+        )
+        self._saved_at = time.monotonic()
+
+    def wait(self) -> None:
+        if self._writing is not None:
+            self._writing.result()
+
+
+def _key(path: tuple) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")

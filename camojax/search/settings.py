@@ -1,0 +1,113 @@
+"""A sweep's settings: a preset, and the flags that override it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from camojax.errors import InputError, require_choice, require_range
+from camojax.patterns.palettes import Palette, load_palette
+from camojax.patterns.pattern import FAMILIES
+from camojax.patterns.space import MAX_COLOURS, MIN_COLOURS, Space
+from camojax.search.schedule import SCHEDULES, Schedule
+from camojax.types import DEFAULT_OPACITY, Json
+
+OBJECTIVES = ("ensemble", "each")
+MODES = ("unconstrained", "constrained", "both")
+MAX_RESTARTS, MAX_STEPS, MAX_BATCH = 100_000, 100_000, 4096
+MAX_RESTART_STEPS = 50_000_000  # the loss of each is kept
+
+
+@dataclass(frozen=True)
+class Settings:
+    preset: str
+    objective: str
+    spaces: tuple[Space, ...]  # each is searched by its own restarts
+    schedule: Schedule
+    opacity: float
+    seed: int
+
+    def check_size(self, models: int) -> None:
+        teams = models if self.objective == "each" else 1
+        total = teams * len(self.spaces) * self.schedule.rounds[0].restarts * self.schedule.steps
+        if total > MAX_RESTART_STEPS:
+            raise InputError(
+                f"--restarts times --steps, over all modes and models, is {total:,}: keep it to {MAX_RESTART_STEPS:,}."
+            )
+
+    def describe(self) -> Json:
+        """By the flags' names, so that a difference between two runs can be named."""
+        first, last = self.schedule.rounds[0], self.schedule.rounds[-1]
+        modes = {space.mode for space in self.spaces}
+        palette = self.spaces[-1].palette
+        return {
+            "preset": self.preset,
+            "objective": self.objective,
+            "restarts": first.restarts,
+            "steps": self.schedule.steps,
+            "batch": last.faces,
+            "learning_rate": first.learning_rate,
+            "mode": modes.pop() if len(modes) == 1 else "both",
+            "palette": palette and [code for _, code in palette.paints],
+            "families": list(dict.fromkeys(name for space in self.spaces for name in space.families)),
+            "colours": self.spaces[0].colours,
+            "opacity": self.opacity,
+            "seed": self.seed,
+        }
+
+
+def make_settings(
+    *,
+    preset: str = "quick",
+    objective: str | None = None,
+    restarts: int | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    mode: str | None = None,
+    palette: str | Path | None = None,
+    families: str | Sequence[str] = tuple(FAMILIES),
+    colours: int = 3,
+    opacity: float = DEFAULT_OPACITY,
+    seed: int = 0,
+) -> Settings:
+    preset = preset.lower()
+    require_choice("preset", preset, SCHEDULES)
+    paper = preset == "paper"
+    objective = (objective or ("each" if paper else "ensemble")).lower()
+    require_choice("objective", objective, OBJECTIVES)
+    for flag, value, low, high in (
+        ("restarts", restarts, 1, MAX_RESTARTS),
+        ("steps", steps, 1, MAX_STEPS),
+        ("batch", batch, 1, MAX_BATCH),
+        ("learning_rate", learning_rate, 1e-6, 1),
+        ("colours", colours, MIN_COLOURS, MAX_COLOURS),
+        ("opacity", opacity, 0.01, 1),
+        ("seed", seed, 0, 2**63 - 1),
+    ):
+        if value is not None:
+            require_range(flag, value, low, high)
+    listed = families.split(",") if isinstance(families, str) else families
+    names = tuple(dict.fromkeys(name.strip().lower() for name in listed or [""]))
+    for name in names:
+        require_choice("families", name, FAMILIES)
+    # The paper gives each family its own restarts; halving lets them compete.
+    groups = [(name,) for name in names] if paper else [names]
+    palettes = _palettes(
+        mode or ("constrained" if palette else "both" if paper else "unconstrained"), palette
+    )
+    spaces = tuple(
+        Space(group, colours, paints, free_phase=not paper) for paints in palettes for group in groups
+    )
+    schedule = SCHEDULES[preset].scaled(restarts, steps, batch, learning_rate)
+    return Settings(preset, objective, spaces, schedule, opacity, seed)
+
+
+def _palettes(mode: str, palette: str | Path | None) -> list[Palette | None]:
+    mode = mode.lower()
+    require_choice("mode", mode, MODES)
+    if mode == "unconstrained":
+        if palette:
+            raise InputError("--palette does nothing with --mode unconstrained: drop one of them.")
+        return [None]
+    paints = load_palette(str(palette or "face-paint"))
+    return [None, paints] if mode == "both" else [paints]

@@ -1,0 +1,174 @@
+"""`sweep`: search for a pattern, score it, and write the run folder."""
+
+import dataclasses
+import json
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from camojax.console import note
+from camojax.errors import require_choice, require_range
+from camojax.evaluation.calibration import Calibrated, calibrate
+from camojax.evaluation.summary import summarise
+from camojax.evaluation.targets import make_task
+from camojax.evaluation.winners import choose_winners, leader_so_far
+from camojax.faces.collection import Split
+from camojax.faces.loading import Preparation, load_split
+from camojax.files.hashing import hash_values
+from camojax.files.reading import read_text
+from camojax.files.writing import make_output_folder, write_json, write_png
+from camojax.patterns.rendering import render_picture
+from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.recognisers.loading import Spec, load_recognisers
+from camojax.recognisers.recogniser import Recogniser
+from camojax.reports.page import write_report
+from camojax.reports.restarts import describe_restarts, write_restarts
+from camojax.reports.terminal import show_results
+from camojax.search import hosts
+from camojax.search.halving import count_evaluations
+from camojax.search.resumable import PRECISIONS, Outcome, run_search
+from camojax.search.run_folder import RESULTS, RunFolder, require_new_or_run, require_same
+from camojax.search.settings import make_settings
+from camojax.search.task import Task
+from camojax.types import Json
+from camojax.workflows.compiling import cached_programs
+
+BUILT_IN_MODEL = "scout"
+REPORTED_WINNERS = 6
+
+
+def sweep(
+    *,
+    faces: str | Path | None = None,
+    models: Spec | Sequence[Spec] = BUILT_IN_MODEL,
+    out: str | Path | None = None,
+    pairs: str | Path | None = None,
+    protocol: str = "held-out",
+    chunk: int | None = None,
+    precision: str = "auto",
+    checkpoint_seconds: float = 30,
+    distributed: str | None = None,
+    processes: int | None = None,
+    process_id: int | None = None,
+    **options: Any,
+) -> Json:
+    """Returns what results.json holds, and the folder as `out`. Run again with the same `out`, it resumes.
+
+    `options` are the fields of `Preparation` and the arguments of `make_settings`. Of several processes,
+    all but the first return an empty dictionary.
+    """
+    started = time.monotonic()
+    preparing = {field.name for field in dataclasses.fields(Preparation)} & options.keys()
+    preparation = Preparation(**{flag: options.pop(flag) for flag in preparing})
+    settings = make_settings(**options)
+    require_choice("precision", precision, PRECISIONS)
+    require_range("chunk", 1 if chunk is None else chunk, 1, 4096)
+    require_range("checkpoint_seconds", checkpoint_seconds, 0, 86_400)
+    flags = settings.describe() | {"protocol": protocol, "precision": precision}
+    hosts.join(distributed, processes, process_id)
+
+    with cached_programs(), ExitStack() as cleanup:
+        folder: RunFolder | None = None
+
+        def claim(inputs: Json | None) -> bool:
+            """Takes the folder, checks that any run in it is this one, and says whether that is finished."""
+            nonlocal folder
+            if out is not None:
+                require_new_or_run(out)
+            if folder is None and (inputs or (out is not None and Path(out).expanduser().exists())):
+                folder = cleanup.enter_context(closing(RunFolder(make_output_folder(out, "sweep"))))
+            if folder:
+                require_same(folder.path, "flags", flags)
+            if folder and inputs:
+                require_same(folder.path, "inputs", inputs)
+            return bool(folder and (folder.path / RESULTS).is_file())
+
+        hosts.decide_on_first(lambda: claim(None))
+        recognisers = load_recognisers(models)
+        settings.check_size(len(recognisers))
+        split = load_split(faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation)
+        inputs = _fingerprints(recognisers, split)
+        hosts.require_alike(flags | inputs)
+        if hosts.decide_on_first(lambda: claim(inputs)):
+            return _recall(folder.path) if folder else {}
+
+        calibrated = [calibrate(recogniser, split) for recogniser in recognisers]
+        task = make_task(settings, calibrated, split)
+        record = {"flags": flags, "inputs": inputs}
+        prepared = time.monotonic() - started
+        outcome = run_search(task, folder, record, chunk, precision, checkpoint_seconds)
+        if folder and (leader := leader_so_far(task, outcome.progress, calibrated)):
+            _write_best(folder.path, leader)
+        if not outcome.finished:
+            raise KeyboardInterrupt(
+                f"Stopped and saved. To go on, run the same command with --out {folder.path if folder else out}"
+            )
+        if folder is None:
+            return {}
+        results = _conclude(folder, task, outcome, calibrated, split, record, prepared)
+    show_results(results)
+    note(f"Wrote {folder.path}: the pattern is best.json and best.png, and report.html has the rest.")
+    return results | {"out": str(folder.path)}
+
+
+def _fingerprints(recognisers: Sequence[Recogniser], split: Split) -> Json:
+    return {
+        "the list of models": [recogniser.name for recogniser in recognisers],
+        **{f"the weights or TOML file of {r.name}": hash_values(r.digest, r.threshold) for r in recognisers},
+        "the faces or their pairs": split.description["hash"],
+        "the skin masks": hash_values(split.faces.masks),
+    }
+
+
+def _recall(folder: Path) -> Json:
+    results = json.loads(read_text(folder / RESULTS))
+    show_results(results)
+    note(f"The run in {folder} is finished already. For another, name a new --out.")
+    return results | {"out": str(folder)}
+
+
+def _write_best(folder: Path, named: NamedPattern) -> None:
+    write_png(folder / "best.png", render_picture(named.pattern))
+    save_pattern(folder / "best.json", named)
+
+
+def _conclude(
+    folder: RunFolder,
+    task: Task,
+    outcome: Outcome,
+    models: Sequence[Calibrated],
+    split: Split,
+    record: Json,
+    prepared: float,
+) -> Json:
+    started = time.monotonic()
+    winners = choose_winners(task, outcome.progress, models, split)
+    _write_best(folder.path, winners[0])
+    for winner in winners:
+        save_pattern(folder.path / "winners" / f"{winner.name}.json", winner)
+    restarts = describe_restarts(task, outcome.progress, winners)
+    write_restarts(folder.path / "restarts.jsonl", restarts)
+    results = summarise(models, split, winners[:REPORTED_WINNERS], task.opacity, task.seed)
+    if [model.name for model in models] == [BUILT_IN_MODEL]:
+        results["notes"].append(
+            "This run used only the built-in model, whose own score is no evidence about other recognisers. For "
+            f"evidence: python -m launch.evaluate --pattern {folder.path} --faces lfw --models opencv-sface,edgeface-xs"
+        )
+    stages = {"preparing": prepared, "search": outcome.seconds, "scoring": time.monotonic() - started}
+    results |= {
+        "gradient_evaluations": count_evaluations(task, outcome.progress),
+        "seconds": sum(stages.values()),
+        "seconds_by_stage": stages,
+        "settings": record["flags"]
+        | outcome.automatic
+        | {"rounds": [r._asdict() for r in task.schedule.rounds]},
+        "devices": {"kind": jax.devices()[0].device_kind, "count": jax.device_count()},
+    }
+    write_report(folder.path, results, winners[:REPORTED_WINNERS], restarts)
+    folder.wait()
+    write_json(folder.path / RESULTS, results)  # last: it marks the run as finished
+    return results
