@@ -47,8 +47,8 @@ def vary_portraits(seed: int = 0, count: int = VARIATIONS) -> Faces:
     for name in PORTRAITS:
         photo, transform = read_portrait(name)
         for number in range(count):
-            pose = _draw_pose(random, mirrored=number % 2 == 1)
-            crops.append(_relight(warp(photo, pose @ transform), random))
+            pose = draw_pose(random, mirrored=number % 2 == 1)
+            crops.append(relight(warp(photo, pose @ transform), random))
             masks.append(warp(skin, pose, border=cv2.BORDER_REPLICATE))
     return Faces(
         names=tuple(f"{name}/{number:03}" for name in PORTRAITS for number in range(count)),
@@ -61,18 +61,18 @@ def vary_portraits(seed: int = 0, count: int = VARIATIONS) -> Faces:
     )
 
 
-def _draw_pose(random: np.random.Generator, mirrored: bool) -> Transform:
+def draw_pose(random: np.random.Generator, mirrored: bool, extent: float = 1) -> Transform:
     """About as much turn, stretch and shift as is left between aligned photos of one person."""
-    linear = np.diag([-1 if mirrored else 1, 1]) + random.uniform(-0.07, 0.07, (2, 2))
+    linear = np.diag([-1 if mirrored else 1, 1]) + extent * random.uniform(-0.07, 0.07, (2, 2))
     middle = np.array([(CROP - 1) / 2, 70])
     pose = np.eye(3)
-    pose[:2] = np.column_stack([linear, middle - linear @ middle + random.uniform(-3, 3, 2)])
+    pose[:2] = np.column_stack([linear, middle - linear @ middle + extent * random.uniform(-3, 3, 2)])
     return pose
 
 
-def _relight(crop: Crop, random: np.random.Generator) -> Crop:
+def relight(crop: Crop, random: np.random.Generator, extent: float = 1) -> Crop:
     across, down = random.uniform(-0.25, 0.25, (2, 1)) * np.linspace(-1, 1, CROP)
     light = (1 + across[None] + down[:, None] / 2) * random.uniform(0.7, 1.1)
     curves = 255 * np.linspace(0, 1, 256)[:, None] ** random.uniform(0.8, 1.3) * random.uniform(0.92, 1.08, 3)
     lit = cv2.LUT(crop, curves[None].astype(np.float32)) * light[..., None]
-    return lit.clip(0, 255).round().astype(np.uint8)
+    return (crop + extent * (lit - crop)).clip(0, 255).round().astype(np.uint8)
