@@ -78,8 +78,8 @@ def align_photo(photo: Photo, detector: Detector) -> Aligned | None:
 def find_landmarks(photo: Photo, detector: Detector) -> Landmarks | None:
     """Detectors know faces of about 10 to 300 pixels, so this looks at several sizes."""
     longest = max(photo.shape[:2])
-    usual = [(min(longest, 256), 0), *([(min(longest, 640), 0)] if longest > 320 else [])]
-    padded, large = [(128, 48)], [(min(longest, 1600), 0)] if longest > 640 else []
+    usual = [(min(longest, 160), 0), *([(min(longest, 640), 0)] if longest > 256 else [])]
+    padded, large = [(128, 48)], [(min(longest, 1600), 0)]
     for looks in (usual, padded, large):
         found = [row for side, margin in looks for row in _look(photo, detector, side / longest, margin)]
         if found:

@@ -29,7 +29,8 @@ def fetch_lfw() -> Path:
         if not folder.is_dir():
             pairs, archive = fetch(PAIRS), fetch(PHOTOS)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, tarfile.open(archive) as files:
-                files.extractall(scratch, filter="data")
+                files.extraction_filter = getattr(tarfile, "data_filter", None)  # since Python 3.11.4
+                files.extractall(scratch)
                 Path(scratch, "lfw", PAIRS.name).write_bytes(pairs.read_bytes())
                 Path(scratch, "lfw").rename(folder)
     return folder

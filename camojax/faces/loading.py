@@ -11,7 +11,7 @@ from camojax.console import note
 from camojax.errors import InputError, require_choice, require_range
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.faces.duplicates import exact_originals
-from camojax.faces.folders import MASKS_FOLDER, PREPARED_RECORD, list_photos, owners
+from camojax.faces.folders import MASKS_FOLDER, PREPARED_RECORD, list_photos, owners, wrapper
 from camojax.faces.lfw import fetch_lfw
 from camojax.faces.pair_lists import FOLDS, find_pair_list, fold_numbers, match_photos, read_pair_list
 from camojax.faces.portraits import vary_portraits
@@ -181,10 +181,13 @@ def _split_by_list(
 
 
 def _layout_notes(names: list[str]) -> list[str]:
-    people = owners(names)
+    """Says how folders that are not one a person were read."""
+    people, depth, notes = owners(names), wrapper(names).count("/"), []
     if (loose := people.count("")) and loose < len(names):
-        return [f"Photos that lie beside the people's folders, taken as one more person's: {loose}."]
-    return []
+        notes.append(f"Photos that lie beside the people's folders, taken as one more person's: {loose}.")
+    if deep := [pair for pair in zip(people, names, strict=True) if pair[1].count("/") > depth + 1]:
+        notes.append("Everything under {} is taken as one person's, {} included.".format(*deep[0]))
+    return notes
 
 
 def _count(faces: Faces, pairs: Pairs) -> dict[str, int]:

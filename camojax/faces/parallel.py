@@ -22,7 +22,7 @@ def map_in_batches(
     keys = list(items)
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(min(threads, MAX_WORKERS))
+    pool = ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), MAX_WORKERS))
     try:
         with progress(label, len(keys)) as advance:
             for start in range(0, len(keys), _BATCH):

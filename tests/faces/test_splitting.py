@@ -135,6 +135,12 @@ def test_copies_are_neither_anchors_nor_in_two_parts(tmp_path, write_crops, save
     assert "copies of others: 2" in split.notes[0] and "6 photos of one person" in split.notes[1]
 
 
+def test_an_unusual_layout_is_pointed_out(tmp_path, write_crops):
+    write_crops(tmp_path, ["cover.png", "test/ann/1.png", "train/bob/1.png"])
+    loose, nested, *_ = load_split(tmp_path, preparation=CROPS).notes
+    assert "beside the people's folders" in loose and "Everything under test " in nested
+
+
 def test_the_built_in_portraits(downloads):
     split, again, other = load_split(None), load_split(None), load_split(None, seed=1)
     assert len(set(split.faces.digests)) == len(split.faces.crops) == 112
