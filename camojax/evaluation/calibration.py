@@ -13,7 +13,7 @@ from camojax.metrics.thresholds import accuracy, best_threshold, cross_person_si
 from camojax.recognisers.recogniser import Recogniser
 from camojax.types import Embeddings, Indices, Json
 
-MIN_ACCURACY = 0.85  # trained models pass 0.93 on LFW; fed wrongly scaled pixels they stay below this
+MIN_ACCURACY = 0.85  # on LFW, weak models pass 0.9, and a grossly wrong scaling leaves about 0.7
 CHECKED_PAIRS = 400  # a broken model is stopped after this many, not after all
 
 
@@ -33,7 +33,7 @@ class Calibrated:
     def name(self) -> str:
         return self.recogniser.name
 
-    def clean(self, indices: Indices) -> Embeddings:
+    def clean(self, indices: Indices | list[int]) -> Embeddings:
         return self.cache(self.faces, np.asarray(indices))
 
     def clean_similarities(self, pairs: Pairs) -> Similarities:

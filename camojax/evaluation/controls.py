@@ -9,7 +9,7 @@ import numpy as np
 from camojax.errors import require_range
 from camojax.evaluation.calibration import Calibrated, spread_over
 from camojax.evaluation.scoring import Coat, Wearing, similarity_table, wearing
-from camojax.evaluation.wording import no_better_than
+from camojax.evaluation.wording import Gain
 from camojax.faces.collection import Split
 from camojax.metrics.rates import Outcomes, estimate_difference, estimate_rate, recognised
 from camojax.patterns.palettes import load_palette
@@ -112,8 +112,8 @@ class Controls:
         ]
         return wearing([coat for coats in groups for coat in coats], self.pairs.first)
 
-    def measure(self, model: Calibrated) -> tuple[Json, list[str]]:
-        """The `controls` and `neighbours` of results.json, and warnings."""
+    def measure(self, model: Calibrated) -> tuple[Json, list[Gain]]:
+        """The `controls` and `neighbours` of results.json, and how far each pattern beats each control."""
         own = dict(zip(self.own, self._outcomes(model, list(self.own.values())), strict=True))
         drawn = {
             label: {kind: self._outcomes(model, coats) for kind, coats in kinds.items()}
@@ -134,13 +134,13 @@ class Controls:
             table = self._outcomes(model, coats)
             change = np.abs(table.mean(axis=1) - own[name].mean()).mean()
             neighbours[name] = self._spread(table) | {"change": float(change)}
-        warnings = []
+        gains = []
         for name, outcomes in own.items():
             for kind, table in drawn[self.space_of[name]].items():
                 repeated, people = (np.tile(values, len(table)) for values in (outcomes, self.people))
-                gain = estimate_difference(repeated, table.ravel(), people)
-                warnings += no_better_than(gain, model.name, name, CONTROLS[kind])
-        return {"controls": controls, "neighbours": neighbours}, warnings
+                difference = estimate_difference(repeated, table.ravel(), people)
+                gains.append(Gain(model.name, name, CONTROLS[kind], difference))
+        return {"controls": controls, "neighbours": neighbours}, gains
 
     def _outcomes(self, model: Calibrated, coats: Sequence[Coat]) -> Outcomes:
         return recognised(similarity_table(model, model.faces, self.pairs, coats), model.threshold)

@@ -88,31 +88,24 @@ class Evaluation:
         """For each model: painted faces, and at most how many unpainted ones (fewer once they are cached)."""
         digests, search, report = self.split.faces.digests, self.split.search, self.split.report
         clean = {digests[index] for index in np.concatenate([*search[:2], *report[:2]])}
-        return len({(coat.key, digests[index]) for coat, index in self.worn}), len(clean) + len(
-            self.strangers
-        )
+        painted = {(coat.key, digests[index]) for coat, index in self.worn}
+        return len(painted), len(clean) + len(self.strangers)
 
     def run(self, models: Sequence[Calibrated]) -> Json:
-        scores, found, warnings = [], {}, []
+        scores, found, gains = [], {}, []
         for model in models:
             embed_painted(model, self.split.faces, self.worn)
             scores.append(score_model(model, self.split, self.patterns, self.opacity, self.seed))
-            controls, doubts = self.controls.measure(model)
+            controls, its_gains = self.controls.measure(model)
             found[model.name] = controls | self._measure(model, scores[-1])
-            warnings += doubts
+            gains += its_gains
             model.painted.clear()  # memory holds one model's embeddings at a time
-        results = summarise_scores(models, scores, self.split, self.patterns, self.opacity, self.seed)
-        results["warnings"] = list(dict.fromkeys(results["warnings"] + warnings))
+        results = summarise_scores(models, scores, self.split, self.patterns, self.opacity, self.seed, gains)
         if self.distractors:
             results["notes"].append(
                 f"The gallery holds {len(self.strangers):,} distractors. Left out, as the same photo or "
                 f"folder name is among the faces: {len(self.distractors.names) - len(self.strangers):,}."
             )
-        if len(self.patterns) > 1:
-            results["verdict"] = [
-                f"With {self.patterns[0].name}, the first pattern: {results['verdict'][0]}",
-                *results["verdict"][1:],
-            ]
         return results | {"evaluation": found}
 
     def _measure(self, model: Calibrated, scores: Scores) -> Json:

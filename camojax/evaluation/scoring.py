@@ -17,11 +17,12 @@ from camojax.evaluation.embeddings import BATCH
 from camojax.faces.collection import Faces, Pairs
 from camojax.files.hashing import hash_values
 from camojax.metrics.rates import Similarities, cosines, recognised
-from camojax.painting.flat import paint_face
-from camojax.patterns.pattern import Pattern, stack_patterns
+from camojax.painting.flat import blend
+from camojax.patterns.pattern import Pattern
+from camojax.patterns.rendering import render
 from camojax.types import Crops, Indices
 
-PAINTED_AT_ONCE = 32
+PAINTED_AT_ONCE = 4  # few, as a pattern that is on one face pays for all
 RANKING_PAIRS = (32, 64, 128, 300)  # that a pattern has seen after each round of halving
 
 
@@ -51,35 +52,32 @@ def wearing(coats: Iterable[Coat], indices: Indices) -> list[Wearing]:
 
 def paint_crops(faces: Faces, worn: Sequence[Wearing]) -> Crops:
     """The painted crops, in whole levels as a saved photo has."""
-    painted = []
-    for _, group in itertools.groupby(worn, lambda item: len(item[0].pattern.colours)):
-        while batch := list(itertools.islice(group, PAINTED_AT_ONCE)):
-            coats, indices = zip(*batch + batch[-1:] * (PAINTED_AT_ONCE - len(batch)), strict=True)
-            patterns = stack_patterns([coat.pattern for coat in coats])
-            opacities = np.array([coat.opacity for coat in coats], np.float32)
-            crops = _paint(patterns, faces.crops[list(indices)], faces.masks[list(indices)], opacities)
-            painted.append(np.asarray(crops)[: len(batch)])
-    return np.concatenate(painted)
+    batches = []
+    for coat, group in itertools.groupby(worn, lambda item: item[0]):
+        paint = _render(coat.pattern)
+        while indices := [index for _, index in itertools.islice(group, PAINTED_AT_ONCE)]:
+            padded = np.resize(indices, PAINTED_AT_ONCE)
+            batches.append(
+                (_blend(faces.crops[padded], faces.masks[padded], paint, coat.opacity), len(indices))
+            )
+    return np.concatenate([np.asarray(crops)[:count] for crops, count in batches])
+
+
+_render = jax.jit(render)
 
 
 @jax.jit
-def _paint(patterns: Pattern, crops: Array, masks: Array, opacities: Array) -> UInt8[Array, "n 112 112 3"]:
-    return jnp.round(jax.vmap(paint_face)(patterns, crops, masks, opacities)).astype(jnp.uint8)
-
-
-def still_to_embed(
-    model: Calibrated, faces: Faces, worn: Iterable[Wearing]
-) -> dict[tuple[str, str], Wearing]:
-    return {
-        key: (coat, index)
-        for coat, index in worn
-        if coat.is_finite and (key := (coat.key, faces.digests[index])) not in model.painted
-    }
+def _blend(crops: Array, masks: Array, paint: Array, opacity: float) -> UInt8[Array, "n 112 112 3"]:
+    return jnp.round(jax.vmap(blend, (0, 0, None, None))(crops, masks, paint, opacity)).astype(jnp.uint8)
 
 
 def embed_painted(model: Calibrated, faces: Faces, worn: Iterable[Wearing]) -> None:
     """Fills `model.painted`. Ask for much at once: it all goes through in full batches."""
-    missing = still_to_embed(model, faces, worn)
+    missing = {
+        key: (coat, index)
+        for coat, index in worn
+        if coat.is_finite and (key := (coat.key, faces.digests[index])) not in model.painted
+    }
     if not missing:
         return
     queue = iter(missing.items())
@@ -95,8 +93,14 @@ def painted_embeddings(
 ) -> Float[np.ndarray, "n features"]:
     """A pattern that is not finite gives NaN: rounded to pixels, it would pass for black paint."""
     embed_painted(model, faces, worn)
-    broken = np.full_like(model.clean(np.array([worn[0][1]]))[0], np.nan)
-    return np.array([model.painted.get((coat.key, faces.digests[index]), broken) for coat, index in worn])
+    return np.array(
+        [
+            model.painted[coat.key, faces.digests[index]]
+            if coat.is_finite
+            else model.clean([index])[0] * np.nan
+            for coat, index in worn
+        ]
+    )
 
 
 def similarity_table(

@@ -188,7 +188,9 @@ class Study:
         if self.painted.all():
             yield "Nobody has two unpainted photos, so nothing shows that they match without paint."
         yield from few_people_notes(models, self.faces.people[self.pairs.first[self.painted]])
-        if many := [column for column, values in columns.items() if len(values) > MAX_VALUES]:
+        if many := [
+            column for column, values in columns.items() if len(values) > MAX_VALUES and column != "person"
+        ]:
             yield f"Not broken down, for having more than {MAX_VALUES} values: {', '.join(many)}."
 
 

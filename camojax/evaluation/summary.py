@@ -9,7 +9,7 @@ import numpy as np
 
 from camojax.evaluation.calibration import Calibrated
 from camojax.evaluation.scoring import Coat, Wearing, painted_embeddings, similarity_table
-from camojax.evaluation.wording import PAPER_GAP, no_better_than, transfer_verdict
+from camojax.evaluation.wording import PAPER_GAP, Gain, control_warnings, transfer_verdict
 from camojax.faces.collection import Split
 from camojax.metrics.rates import (
     MIN_PEOPLE,
@@ -70,33 +70,38 @@ def summarise_scores(
     patterns: Sequence[NamedPattern],
     opacity: float,
     seed: int,
+    further_gains: Sequence[Gain] = (),
 ) -> Json:
     people = split.faces.people[split.report.matching.first]
-    estimates, histograms = {}, {}
+    estimates, histograms, gains = {}, {}, []
     flat: Json = {named.name: {} for named in patterns}
     warnings = []
     for named in patterns:
         warnings += _dead_gradient_warnings(named) + _other_split_warnings(named, split, seed)
     for model, score in zip(models, scores, strict=True):
         series = {"clean": score.clean, "random": score.random, "painted": score.flat[patterns[0].name]}
-        estimates[model.name] = {
-            kind: estimate_rate(recognised(values, model.threshold), people)
-            for kind, values in series.items()
-        }
+        outcomes = {kind: recognised(values, model.threshold) for kind, values in series.items()}
+        estimates[model.name] = {kind: estimate_rate(matches, people) for kind, matches in outcomes.items()}
+        difference = estimate_difference(outcomes["painted"], outcomes["random"], people)
+        gains.append(Gain(model.name, patterns[0].name, "random", difference))
         histograms[model.name] = histogram({"different people": score.strangers, **series}, model.threshold)
         for name, values in score.flat.items():
             flat[name][model.name] = estimate_rate(recognised(values, model.threshold), people)
-        warnings += _score_warnings(model, score, patterns[0].name, people)
+        warnings += _not_a_number_warnings(model, score)
     described = {named.name: _describe(named, models, flat[named.name]) for named in patterns}
+    verdict, *more = described[patterns[0].name]["verdict"]
     return {
         "rates": {
             name: {kind: rate["rate"] for kind, rate in row.items()} for name, row in estimates.items()
         },
         **describe_models(models),
-        "verdict": described[patterns[0].name]["verdict"],
+        "verdict": [
+            f"With {patterns[0].name}, the first pattern: {verdict}" if patterns[1:] else verdict,
+            *more,
+        ],
         "caveat": f"This is simulation: paint laid flat on photos at opacity {opacity:g}, and scored on "
         f"{', '.join(estimates)} only. {PAPER_GAP}",
-        "warnings": warnings,
+        "warnings": warnings + control_warnings([*gains, *further_gains]),
         "notes": [*split.notes, *few_people_notes(models, people)],
         "estimates": estimates,
         "patterns": described,
@@ -112,7 +117,7 @@ def describe_models(models: Sequence[Calibrated]) -> Json:
     """What every results.json says of the models and the software."""
     versions = {"python": platform.python_version()}
     for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax"):
-        versions[package] = next((d.version for d in metadata.distributions(name=package)), "not installed")
+        versions[package] = next((d.version for d in metadata.distributions(name=package)), "from source")
     return {
         "thresholds": {model.name: model.threshold for model in models},
         "format": FORMAT,
@@ -168,11 +173,8 @@ def _dead_gradient_warnings(named: NamedPattern) -> list[str]:
     ]
 
 
-def _score_warnings(model: Calibrated, score: Scores, lead: str, people: Indices) -> list[str]:
-    warnings = []
-    if broken := sum(
-        np.count_nonzero(~np.isfinite(values)) for values in (score.random, *score.flat.values())
-    ):
-        warnings.append(f"{broken} scores from {model.name} were not numbers. They count as recognised.")
-    painted, random = (recognised(values, model.threshold) for values in (score.flat[lead], score.random))
-    return warnings + no_better_than(estimate_difference(painted, random, people), model.name, lead, "random")
+def _not_a_number_warnings(model: Calibrated, score: Scores) -> list[str]:
+    broken = np.count_nonzero(~np.isfinite([score.random, *score.flat.values()]))
+    return (
+        [f"{broken} scores from {model.name} were not numbers. They count as recognised."] if broken else []
+    )

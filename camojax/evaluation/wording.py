@@ -1,6 +1,8 @@
 """Rates and verdicts in words."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from camojax.metrics.rates import Rate
 
@@ -8,6 +10,13 @@ PAPER_GAP = (
     "In the paper, a pattern that left 29 % of faces recognised in simulation left 76 % on real people. "
     "No pattern makes anybody safe."
 )
+
+
+class Gain(NamedTuple):
+    model: str
+    pattern: str
+    control: str
+    difference: Rate  # the pattern's rate less the control's
 
 
 def percent(share: float) -> str:
@@ -46,8 +55,13 @@ def transfer_verdict(rates: Mapping[str, Rate], seen: Collection[str]) -> list[s
     return sentences
 
 
-def no_better_than(gain: Rate, model: str, pattern: str, control: str) -> list[str]:
-    """A warning, unless `gain` (the pattern's rate less the control's) is surely below 0."""
-    if (gain["interval"] or [gain["rate"]])[-1] < 0:
-        return []
-    return [f"On {model}, {pattern} does not do measurably better than {control} paint."]
+def control_warnings(gains: Iterable[Gain]) -> list[str]:
+    """One warning for each pattern and control, naming the models on which it is not surely ahead."""
+    doubts: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for model, pattern, control, difference in gains:
+        if (difference["interval"] or [difference["rate"]])[-1] >= 0:
+            doubts[pattern, control][model] = None
+    return [
+        f"On {', '.join(models)}, {pattern} does not do measurably better than {control} paint."
+        for (pattern, control), models in doubts.items()
+    ]

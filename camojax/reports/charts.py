@@ -14,8 +14,8 @@ LEFT, RIGHT, TOP, BOTTOM = 46, 388, 10, 196  # of the plot, in a picture of 400 
 MAX_CURVES = 200
 MAX_CURVE_POINTS = 100
 # Okabe and Ito's, which colour-blind readers can tell apart.
-GREY, BLUE, ORANGE, RED = "#8a8f98", "#0072b2", "#e69f00", "#d55e00"
-COLOURS = (GREY, BLUE, ORANGE, RED, "#009e73", "#cc79a7", "#56b4e9")
+GREY, RED = "#8a8f98", "#d55e00"
+COLOURS = (GREY, "#0072b2", "#009e73", RED, "#cc79a7", "#e69f00", "#56b4e9")
 
 
 class Mark(NamedTuple):

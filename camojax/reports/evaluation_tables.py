@@ -126,7 +126,7 @@ _SECTIONS: dict[str, tuple[str, str, list[str], Callable[[Json, Json], Iterator[
         "Neighbourhood",
         "Patterns a little off in colour, width and angle, on the people of the controls. The change is from "
         "the pattern's own rate on those people.",
-        ["pattern", "neighbours'"],
+        ["pattern", "measure"],
         _neighbour_rows,
     ),
     "opacities": ("Opacity", "The share of pairs still recognised.", ["pattern", "opacity"], _opacity_rows),
@@ -140,14 +140,15 @@ _SECTIONS: dict[str, tuple[str, str, list[str], Callable[[Json, Json], Iterator[
     "gallery": (
         "Search in a gallery",
         "The share of photos whose person comes first, or among the first five, in a gallery of one "
-        "unpainted photo a person. In the open set the match must also pass a threshold.",
+        "unpainted photo a person. In the open set the match must also pass a threshold: that for "
+        "1 % false alarms, or with too few faces to fit it, that for pairs.",
         ["search", "measure"],
         _gallery_rows,
     ),
     "same_paint": (
         "Both photos painted",
-        "The share of pairs that match when both faces wear the pattern. A high rate for one person means "
-        "that a single photo in the paint undoes it.",
+        "The share of pairs that match when both faces wear the pattern. Where one person's rate is far "
+        "above that of different people, a single photo in the paint undoes it.",
         ["pairs", "paint"],
         _same_paint_rows,
     ),

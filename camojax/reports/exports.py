@@ -34,18 +34,19 @@ def latex_table(table: Table) -> str:
     marks = r" $^\dagger$The search saw this model." if table.marks_seen else ""
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}.",
+            r"% Needs \usepackage{booktabs,graphicx}.",
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}{marks}}}",
             rf"\label{{tab:camojax-{table.key}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.headings)}}}",
             r"\toprule",
             " & ".join(map(latex_text, [*table.labels, *table.headings])) + r" \\",
             r"\midrule",
             *lines,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             "\\end{table}\n",
         ]
     )

@@ -10,6 +10,9 @@ import pytest
 from camojax.errors import InputError
 from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.embeddings import CleanEmbeddings
+from camojax.faces.loading import load_split
+from camojax.recognisers.loading import load_recogniser
+from camojax.recognisers.recogniser import Recogniser
 from tests.toy_faces import toy_faces, toy_recogniser, toy_split
 
 
@@ -73,3 +76,20 @@ def test_a_damaged_cache_is_named(tmp_path, monkeypatch):
     file.write_text("damaged" * 100)
     with pytest.raises(InputError, match=f"{file.name}.*delete it"):
         CleanEmbeddings(toy)(faces, np.arange(2))
+
+
+@pytest.mark.parametrize("people", [30, 1])
+def test_a_real_model_passes_and_stops_once_its_scaling_is_wrong(data, tmp_path, people):
+    lines = (data / "lfw/aligned/pairs.txt").read_text().splitlines()[4201:4801]
+    one_each = list({line.split()[0]: line for line in lines[:300]}.values())
+    (tmp_path / "pairs.txt").write_text("\n".join(one_each[:people] + lines[300:][: people - 1]))
+    split = load_split(data / "lfw/aligned", pairs=tmp_path / "pairs.txt", protocol="paper")
+    right = load_recogniser(data / "models/mobilefacenet.onnx")
+    assert 0.15 < calibrate(right, split).threshold < 0.5
+
+    class Unscaled(Recogniser):
+        def embed(self, faces):
+            return right.embed(faces * 58.0 + 115)
+
+    with pytest.raises(InputError, match="cannot tell these faces apart"):
+        calibrate(Unscaled("unscaled", None, None, "unscaled", right.threshold), split)

@@ -84,7 +84,7 @@ def test_the_verdict_leads_with_the_model_that_recognises_most():
 def test_warnings_name_dead_gradients_useless_patterns_and_nans():
     warnings = " ".join(summary_of([replace(GREY, origin={"dead_gradients": 0.6})])["warnings"])
     assert "60 % of the steps" in warnings
-    assert "On a, grey does not do measurably better than random paint" in warnings
+    assert "On a, b, grey does not do measurably better than random paint" in warnings
     assert not summary_of([replace(LOUD, origin={"dead_gradients": 0.0})], 200)["warnings"]
 
 
