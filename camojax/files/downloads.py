@@ -2,18 +2,20 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pooch
 import requests
 from filelock import FileLock
 
-from camojax.console import note
+from camojax.console import note, progress
 from camojax.errors import InputError
 from camojax.files.hashing import hash_file
 from camojax.files.locations import cache_folder
 
 TIMEOUT_SECONDS = 30
+CHUNK_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,20 @@ class Asset:
     notice: str = ""  # shown before the download: licence terms, say
 
 
+def assets_folder() -> Path | None:
+    if not (given := os.environ.get("CAMOJAX_ASSETS")):
+        return None
+    if not (folder := Path(given).expanduser()).is_dir():
+        raise InputError(f"CAMOJAX_ASSETS is {given}, which is not a folder: correct it or unset it.")
+    return folder
+
+
 def find_on_disk(asset: Asset) -> Path | None:
     """The asset's file, if an intact copy is in `CAMOJAX_ASSETS` or the cache."""
-    if folder := os.environ.get("CAMOJAX_ASSETS"):
-        stand_in = Path(folder).expanduser() / asset.name
-        if not stand_in.parent.is_dir():
-            raise InputError(f"CAMOJAX_ASSETS is {folder}, which is not a folder: correct it or unset it.")
-        if stand_in.is_file():
-            if hash_file(stand_in) == asset.sha256:
-                return stand_in
-            note(f"Ignoring {stand_in}: its sha256 is not {asset.sha256}.")
+    if (folder := assets_folder()) and (stand_in := folder / asset.name).is_file():
+        if hash_file(stand_in) == asset.sha256:
+            return stand_in
+        note(f"Ignoring {stand_in}: its sha256 is not {asset.sha256}.")
     cached = _cached_path(asset)
     return cached if cached.is_file() and hash_file(cached) == asset.sha256 else None
 
@@ -46,7 +52,7 @@ def fetch(asset: Asset) -> Path:
     note(f"Downloading {asset.name} from {asset.url}. {asset.notice}".strip())
     cure = f"Try again, or put {asset.name} in the folder that CAMOJAX_ASSETS names."
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**20)
+    downloader = partial(_download, asset.name)
     try:
         with FileLock(f"{path}.lock"):
             pooch.retrieve(asset.url, f"sha256:{asset.sha256}", path.name, path.parent, downloader=downloader)
@@ -60,6 +66,16 @@ def fetch(asset: Asset) -> Path:
             f"{asset.url} sent a file with the wrong sha256, which was discarded. {cure}"
         ) from None
     return path
+
+
+def _download(name: str, url: str, temporary: str, _: object) -> None:
+    """Stands in for pooch's own downloader, whose progress bar needs tqdm."""
+    with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
+        response.raise_for_status()
+        size = int(response.headers.get("content-length", 0))
+        with progress(name, size) as advance, Path(temporary).open("wb") as file:
+            for chunk in response.iter_content(CHUNK_BYTES):
+                advance(file.write(chunk))
 
 
 def _cached_path(asset: Asset) -> Path:

@@ -1,46 +1,88 @@
-"""Turns what `--models` takes into recognisers."""
+"""Turns what `--models` takes into recognisers.
 
-import os
-from collections import Counter
+Flax, orbax and PyTorch are slow to import, so each kind of model imports its own loader.
+"""
+
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from camojax.errors import InputError
-from camojax.files.downloads import Asset, fetch
-from camojax.recognisers.onnx_files import load_onnx
-from camojax.recognisers.preprocessing import ModelSettings, Preprocessing, read_settings
+from camojax.files.downloads import fetch
+from camojax.files.hashing import hash_file
+from camojax.recognisers.preprocessing import ModelSettings, parse_settings, read_settings
 from camojax.recognisers.recogniser import Recogniser
-
-Spec: TypeAlias = str | os.PathLike[str] | Recogniser
-
-_SFACE = Asset(
-    "face_recognition_sface_2021dec_int8bq.onnx",
-    "https://github.com/opencv/opencv_zoo/raw/main/models/face_recognition_sface/face_recognition_sface_2021dec_int8bq.onnx",
-    "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee",
-)
+from camojax.recognisers.specs import Choice, Spec, parse_specs
+from camojax.recognisers.state_dicts import require_reader
+from camojax.recognisers.zoo import BUILT_IN, ZOO
 
 
 def load_recogniser(spec: Spec) -> Recogniser:
     """A zoo name, `file.onnx` with `file.toml` beside it, or `zoo-name=weights-file`."""
-    if isinstance(spec, Recogniser):
-        return spec
-    if spec == "opencv-sface":
-        return load_onnx(
-            "opencv-sface",
-            fetch(_SFACE),
-            ModelSettings(Preprocessing("rgb", (0.0,) * 3, (1.0,) * 3, "arcface"), 0.327),
-        )
-    path = Path(spec).expanduser()
-    if not path.is_file():
-        raise InputError(f"--models {spec} is neither a file nor a zoo name.")
-    return load_onnx(path.stem, path, read_settings(path))
+    choices = parse_specs([spec])
+    if len(choices) > 1:
+        raise InputError(f"{spec} names {len(choices)} models: load_recognisers takes several.")
+    require_loadable(choices)
+    return load_choice(choices[0])
 
 
 def load_recognisers(specs: Spec | Sequence[Spec]) -> list[Recogniser]:
-    listed = specs.split(",") if isinstance(specs, str) else specs if isinstance(specs, Sequence) else [specs]
-    recognisers = [load_recogniser(spec) for spec in listed]
-    for name, count in Counter(recogniser.name for recogniser in recognisers).items():
-        if count > 1:
-            raise InputError(f"--models has {count} models called {name}: drop or rename one.")
-    return recognisers
+    """Also takes commas between models, and groups. All are checked before any is fetched or converted."""
+    choices = parse_specs(specs)
+    require_loadable(choices)
+    return [load_choice(choice) for choice in choices]
+
+
+def made_up_recogniser(name: str, seed: int = 0) -> Recogniser:
+    """One of the zoo's Flax networks with untrained weights, for tests and benchmarks."""
+    from camojax.recognisers.networks.building import make_up_network
+
+    if name not in (known := [entry.name for entry in ZOO.values() if entry.network]):
+        raise InputError(f"Weights can be made up for {', '.join(known)}, not for {name}.")
+    return make_up_network(name, ZOO[name].network, parse_settings(ZOO[name].settings), seed)
+
+
+def require_loadable(choices: Sequence[Choice]) -> None:
+    missing = [choice for choice in choices if choice.is_missing]
+    if len(missing) == 1:
+        raise InputError(missing[0].directions)
+    if missing:
+        names = ",".join(choice.name for choice in missing)
+        raise InputError(
+            f"{len(missing)} of --models cannot be downloaded for you. `camojax models --models {names}` "
+            f"says where to fetch each. Then add them to --models, as in {missing[0].name}=FILE."
+        )
+    for choice in choices:
+        if choice.path and choice.path.is_file():
+            _settings(choice, choice.path)
+            require_reader(choice.path)
+        elif choice.entry and (asset := choice.entry.download):
+            require_reader(Path(asset.name), asset.sha256)
+
+
+def load_choice(choice: Choice) -> Recogniser:
+    name, entry, path, loaded = choice
+    if loaded:
+        return loaded
+    if entry and entry.name == BUILT_IN:
+        from camojax.recognisers.scout import load_scout
+
+        return load_scout(name, path)
+    if path is None:
+        assert entry and entry.download
+        path = fetch(entry.download)
+    if entry and path.suffix.lower() != ".onnx":
+        from camojax.recognisers.networks.building import load_network
+
+        return load_network(name, entry.network, path, _settings(choice, path))
+    from camojax.recognisers.onnx_files import load_onnx
+
+    return load_onnx(name, path, _settings(choice, path))
+
+
+def _settings(choice: Choice, path: Path) -> ModelSettings:
+    if choice.entry is None:
+        return read_settings(path)
+    known, asset = dict(choice.entry.settings), choice.entry.download
+    if choice.path and "threshold" in known and not (asset and hash_file(path) == asset.sha256):
+        del known["threshold"]  # it was fitted for other weights
+    return read_settings(path, known)

@@ -73,8 +73,8 @@ class ModelSettings:
     output: str | None = None  # which of the graph's outputs is the embedding
 
 
-def read_settings(model: Path) -> ModelSettings:
-    """Reads the TOML file beside a model."""
+def read_settings(model: Path, known: Json | None = None) -> ModelSettings:
+    """Reads the TOML file beside a model. With `known` settings it is optional, and overrides them."""
     wanted = model.with_suffix(".toml")
     path = next(
         (
@@ -84,13 +84,15 @@ def read_settings(model: Path) -> ModelSettings:
         ),
         None,
     )
+    if path is None and known:
+        return parse_settings(known)
     if path is None:
         raise InputError(
             f"{model} needs {wanted.name} beside it, since preprocessing is never guessed. Write these four "
             f"lines, with your model's values (it reads (pixel - mean) / std, pixels from 0 to 255): {EXAMPLE}"
         )
     try:
-        return parse_settings(tomllib.loads(read_text(path)))
+        return parse_settings((known or {}) | tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not TOML: {error}. Use plain quotes and decimal points, as in: {EXAMPLE}"

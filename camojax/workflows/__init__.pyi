@@ -1,4 +1,6 @@
+from .distilling import distil as distil
 from .evaluating import evaluate as evaluate
+from .listing import models as models
 from .preparing import prepare as prepare
 from .studying import study as study
 from .sweeping import sweep as sweep

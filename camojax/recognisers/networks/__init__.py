@@ -1,0 +1,1 @@
+"""Flax networks that are built from their publishers' checkpoints."""

@@ -1,0 +1,70 @@
+"""Recognisers from a network's name and its weights."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from flax import nnx
+from jaxtyping import Array, Float
+
+from camojax.errors import InputError
+from camojax.files.hashing import hash_values
+from camojax.recognisers.networks.checkpoint import Checkpoint, MadeUpCheckpoint, WeightError
+from camojax.recognisers.networks.edgeface import EdgeFace
+from camojax.recognisers.networks.inception_resnet import InceptionResNet
+from camojax.recognisers.networks.iresnet import IResNet
+from camojax.recognisers.networks.layers import Backbone
+from camojax.recognisers.networks.transformers import SwinFace, TransFace
+from camojax.recognisers.preprocessing import ModelSettings, Preprocessing
+from camojax.recognisers.recogniser import Recogniser
+from camojax.recognisers.state_dicts import state_dict
+from camojax.types import Weights
+
+# A network's name is its family's, then a hyphen and the size where the family needs one.
+FAMILIES: dict[str, type[Backbone]] = {
+    "iresnet": IResNet,
+    "facenet": InceptionResNet,
+    "swinface": SwinFace,
+    "transface": TransFace,
+    "edgeface": EdgeFace,
+}
+MADE_UP_THRESHOLD = 0.5  # any will do: it lets a run on a few faces go ahead
+
+
+@dataclass(frozen=True)
+class FlaxNetwork:
+    architecture: str
+    preprocessing: Preprocessing
+    graph: nnx.GraphDef[Any] = field(repr=False, hash=False)  # slow to hash
+
+    def __call__(self, weights: Weights, faces: Float[Array, "n 112 112 3"]) -> Float[Array, "n features"]:
+        backbone = nnx.merge(self.graph, weights)
+        return backbone(self.preprocessing(faces, backbone.SIDE, backbone.SIDE))
+
+
+def load_network(name: str, architecture: str, path: Path, settings: ModelSettings) -> Recogniser:
+    with state_dict(path) as arrays:
+        try:
+            return _build(name, architecture, Checkpoint(arrays), settings)
+        except WeightError as error:
+            raise InputError(
+                f"{path} is not a checkpoint of {name}: {error}. Check the name and the file."
+            ) from None
+
+
+def make_up_network(name: str, architecture: str, settings: ModelSettings, seed: int) -> Recogniser:
+    checkpoint = MadeUpCheckpoint(f"{name} {seed}", FAMILIES[architecture.split("-")[0]].MADE_UP_GAIN)
+    return replace(
+        _build(name, architecture, checkpoint, settings), threshold=MADE_UP_THRESHOLD, made_up=True
+    )
+
+
+def _build(name: str, architecture: str, checkpoint: Checkpoint, settings: ModelSettings) -> Recogniser:
+    family, *size = architecture.split("-")
+    backbone = FAMILIES[family](checkpoint, *size)
+    checkpoint.require_all_taken(backbone.OPTIONAL)
+    graph, state = nnx.split(backbone)
+    network, weights = FlaxNetwork(architecture, settings.preprocessing, graph), nnx.to_pure_dict(state)
+    # Folded weights could differ in their last bits from one machine to the next.
+    digest = hash_values(network, *checkpoint.taken.values())
+    return Recogniser(name, network, weights, digest, settings.threshold)

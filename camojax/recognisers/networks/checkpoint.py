@@ -1,0 +1,99 @@
+"""A publisher's weights by name, handed out channels-last and ready to fold."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from camojax.convert.forms import batch_norm_affine
+
+
+class WeightError(Exception):
+    """A weight is missing, unknown, misshapen or not finite."""
+
+
+class Affine(NamedTuple):
+    factor: Float[np.ndarray, " channels"]
+    term: Float[np.ndarray, " channels"]
+
+
+class Linear(NamedTuple):
+    kernel: Float[np.ndarray, "*window inputs outputs"]
+    bias: Float[np.ndarray, " outputs"]
+
+    def times(self, factor: Float[np.ndarray, " outputs"] | float) -> "Linear":
+        return Linear(self.kernel * factor, self.bias * factor)
+
+    def then(self, affine: Affine) -> "Linear":
+        return Linear(self.kernel * affine.factor, self.bias * affine.factor + affine.term)
+
+    def after(self, affine: Affine) -> "Linear":
+        """Not for a padded convolution, whose border would gain the term too."""
+        shift = (affine.term @ self.kernel).reshape(-1, len(self.bias)).sum(axis=0)
+        return Linear(self.kernel * affine.factor[:, None], self.bias + shift)
+
+
+class Checkpoint:
+    """Checks each weight as a network takes it. Keys and shapes are PyTorch's."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = arrays
+        self.taken: dict[str, np.ndarray] = {}
+
+    def shape(self, key: str) -> tuple[int, ...]:
+        """Empty if there is no such weight."""
+        return self._arrays[key].shape if key in self._arrays else ()
+
+    def take(self, key: str, *shape: int) -> np.ndarray:
+        if key not in self._arrays:
+            raise WeightError(f"it lacks the weight {key}")
+        array = np.asarray(self._arrays[key], np.float32)
+        if array.shape != shape:
+            raise WeightError(f"its weight {key} has the shape {list(array.shape)}, not {list(shape)}")
+        if not np.isfinite(array).all() or (key.endswith("running_var") and array.min() < 0):
+            raise WeightError(f"its weight {key} holds NaN, infinity or a negative variance")
+        self.taken[key] = array
+        return array
+
+    def require_all_taken(self, optional: str) -> None:
+        """`optional` is a regular expression for the keys that a network may leave."""
+        left = self._arrays.keys() - self.taken.keys()
+        if unknown := sorted(k for k in left if not re.fullmatch(rf".*\.num_batches_tracked|{optional}", k)):
+            more = f", and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+            raise WeightError(f"it has the unknown weight {unknown[0]}{more}")
+
+    def linear(self, key: str, inputs: int, outputs: int, *window: int, bias: bool = True) -> Linear:
+        """A dense layer or, given a window, a convolution."""
+        weight = self.take(f"{key}.weight", outputs, inputs, *window)
+        offset = self.take(f"{key}.bias", outputs) if bias else np.zeros(outputs, np.float32)
+        return Linear(np.moveaxis(weight, (0, 1), (-1, -2)), offset)
+
+    def affine(self, key: str, channels: int) -> Affine:
+        return Affine(self.take(f"{key}.weight", channels), self.take(f"{key}.bias", channels))
+
+    def batch_norm(self, key: str, channels: int, epsilon: float) -> Affine:
+        mean, variance = (self.take(f"{key}.running_{name}", channels) for name in ("mean", "var"))
+        return Affine(*batch_norm_affine(*self.affine(key, channels), mean, variance, epsilon))
+
+
+class MadeUpCheckpoint(Checkpoint):
+    """Draws each weight that is asked for, at a scale that neither swamps the input nor overflows."""
+
+    def __init__(self, seed: str, conv_gain: float) -> None:
+        super().__init__({})
+        self._seed, self._conv_gain = seed, conv_gain
+
+    def take(self, key: str, *shape: int) -> np.ndarray:
+        rng = np.random.default_rng(zlib.crc32(f"{self._seed} {key}".encode()))
+        values = rng.random(shape, np.float32) - np.float32(0.5)  # uniform draws are the quickest
+        if len(shape) > 1:
+            values *= (self._conv_gain if len(shape) == 4 else 1) * (12 * shape[0] / values.size) ** 0.5
+        else:
+            values = 0.1 * values + (
+                0 if key.endswith(("bias", "mean")) else 1 if key.endswith("var") else 0.6
+            )
+        self.taken[key] = values
+        return values
