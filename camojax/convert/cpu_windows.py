@@ -109,6 +109,17 @@ def conv_input_gradient(
     return _crop_to_input(_untile(_scatter(grad, tiled), strides), sides, padding)
 
 
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def conv_kernel_gradient(
+    grad: Maps, x: Maps, window: Sizes, strides: Sizes, padding: Padding
+) -> Float[Array, "*window inputs outputs"]:
+    rows = grad.reshape(-1, grad.shape[-1])
+    seen = (lax.optimization_barrier(part) for part in shifts(pad(x, padding), window, strides))
+    return jnp.stack([part.reshape(len(rows), -1).T @ rows for part in seen]).reshape(
+        *window, x.shape[-1], -1
+    )
+
+
 @partial(jax.jit, static_argnums=(2, 3))
 def depthwise(x: Maps, kernel: Float[Array, "*window 1 channels"], strides: Sizes, padding: Padding) -> Maps:
     taps = kernel.reshape(-1, kernel.shape[-1]).astype(x.dtype)

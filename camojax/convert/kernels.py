@@ -86,11 +86,14 @@ def _cpu_conv_backward(
     strides: Sizes, padding: Padding, groups: int, saved: tuple[Maps, Array], grad: Maps
 ) -> tuple[Maps, Array]:
     x, kernel = saved
-    to_x = cpu_windows.depthwise_input_gradient if groups > 1 else cpu_windows.conv_input_gradient
-    (to_kernel,) = jax.linear_transpose(lambda k: _xla_conv(x, k, strides, padding, None, groups), kernel)(
-        grad
-    )
-    return to_x(grad, kernel, x.shape[1:-1], strides, padding), to_kernel
+    if groups == 1:
+        to_x = cpu_windows.conv_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
+        to_kernel = cpu_windows.conv_kernel_gradient(grad, x, kernel.shape[:-2], strides, padding)
+    else:
+        to_x = cpu_windows.depthwise_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
+        transposed = jax.linear_transpose(lambda k: _xla_conv(x, k, strides, padding, None, groups), kernel)
+        (to_kernel,) = transposed(grad)
+    return to_x, to_kernel.astype(kernel.dtype)
 
 
 _cpu_conv.defvjp(lambda x, kernel, *static: (_cpu_conv(x, kernel, *static), (x, kernel)), _cpu_conv_backward)

@@ -1,0 +1,1 @@
+"""Training the built-in recogniser to rank patterns as a teacher does."""

@@ -1,0 +1,67 @@
+"""One step of teaching the student."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from camojax.convert.kernels import on_cpu
+from camojax.distilling.lessons import VIEWS, Lessons, views
+from camojax.recognisers.scout import scout_network
+from camojax.types import Weights
+
+LESSONS_A_STEP = 24
+CPU_LESSONS_AT_ONCE = 4  # more would not stay in the cache
+SIMILARITY_WEIGHT = 8.0
+LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.05
+
+TrainingStep = Callable[[Weights, optax.OptState, Lessons], tuple[Weights, optax.OptState, Float[Array, ""]]]
+
+
+def make_optimiser(steps: int) -> optax.GradientTransformation:
+    """Muon, which needs far fewer examples than Adam does. Biases take Adam."""
+    warm_up = steps // 50 + 1
+    rates = [
+        optax.linear_schedule(0, LEARNING_RATE, warm_up),
+        optax.linear_schedule(LEARNING_RATE, 0, steps - warm_up),
+    ]
+
+    def matrix_axes(path: tuple, weight: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        axes = optax.contrib.MuonDimensionNumbers(tuple(range(weight.ndim - 1)), weight.ndim - 1)
+        return axes if path[-1].key == "kernel" else None
+
+    return optax.contrib.muon(
+        optax.join_schedules(rates, [warm_up]),
+        weight_decay=WEIGHT_DECAY,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=lambda weights: jax.tree.map_with_path(matrix_axes, weights),
+    )
+
+
+def loss(weights: Weights, lessons: Lessons) -> Float[Array, ""]:
+    """Give the teacher's embeddings, and lose as much similarity to each pattern as it does."""
+    vectors = scout_network(weights, jax.lax.optimization_barrier(views(lessons)))
+    vectors = (vectors / jnp.linalg.norm(vectors, axis=1, keepdims=True)).reshape(
+        len(lessons.crops), VIEWS, -1
+    )
+    agreement = (vectors * lessons.targets).sum(axis=-1)
+    errors = lessons._replace(targets=vectors).similarities - lessons.similarities
+    return 1 - agreement.mean() + SIMILARITY_WEIGHT * jnp.square(errors).mean()
+
+
+def make_step(optimiser: optax.GradientTransformation) -> TrainingStep:
+    at_once = CPU_LESSONS_AT_ONCE if on_cpu() else LESSONS_A_STEP
+
+    @jax.jit
+    def step(
+        weights: Weights, state: optax.OptState, lessons: Lessons
+    ) -> tuple[Weights, optax.OptState, Array]:
+        parts = jax.tree.map(lambda leaf: leaf.reshape(-1, at_once, *leaf.shape[1:]), lessons)
+        results = jax.lax.map(lambda part: jax.value_and_grad(loss)(weights, part), parts)
+        value, gradient = jax.tree.map(lambda leaf: sum(leaf) / len(leaf), results)
+        updates, state = optimiser.update(gradient, state, weights)
+        return optax.apply_updates(weights, updates), state, value
+
+    return step

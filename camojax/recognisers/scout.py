@@ -1,0 +1,86 @@
+"""`scout`, the built-in recogniser: a small dense CNN that is quick to differentiate."""
+
+import json
+import math
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from camojax.convert import kernels
+from camojax.errors import InputError
+from camojax.files.hashing import hash_values
+from camojax.files.locations import CHECKPOINTS
+from camojax.files.reading import read_text
+from camojax.files.trees import load_tree, save_tree
+from camojax.files.writing import write_json
+from camojax.recognisers.recogniser import Recogniser
+from camojax.types import Json, Weights
+
+FORMAT = 1
+# Window, stride and width of each convolution. One with a stride of 1 is added to its input.
+LAYERS = ((4, 4, 32), (3, 2, 64), (3, 1, 64), (3, 2, 128), (3, 1, 128), (3, 2, 192))
+LAST_SIDE = 4
+
+
+class Layer(nnx.Module):
+    def __init__(self, shape: tuple[int, ...], gain: float, rngs: nnx.Rngs) -> None:
+        self.kernel = nnx.Param(rngs.normal(shape) * math.sqrt(gain / math.prod(shape[:-1])))
+        self.bias = nnx.Param(jax.numpy.zeros((1,) * (len(shape) - 1) + shape[-1:]))
+
+
+class Scout(nnx.Module):
+    def __init__(self, features: int, rngs: nnx.Rngs) -> None:
+        layers, inputs = {}, 3
+        for number, (window, stride, width) in enumerate(LAYERS):
+            layers[f"conv{number}"] = Layer((window, window, inputs, width), 2 if stride > 1 else 0.5, rngs)
+            inputs = width
+        self.layers = nnx.Dict(layers)
+        self.head = Layer((LAST_SIDE**2 * inputs, features), 1, rngs)
+
+    def __call__(self, faces: Float[Array, "n 112 112 3"]) -> Float[Array, "n features"]:
+        x = (faces - 127.5) / 64
+        for number, (window, stride, _) in enumerate(LAYERS):
+            layer, margin = self.layers[f"conv{number}"], window % 2
+            y = kernels.conv(x, layer.kernel[...], (stride, stride), [(margin, margin)] * 2) + layer.bias[...]
+            y = jax.nn.hard_swish(y)
+            x = y if stride > 1 else x + y
+        return kernels.dense(x.reshape(len(x), -1), self.head.kernel[...]) + self.head.bias[...]
+
+
+def scout_network(weights: Weights, faces: Float[Array, "n 112 112 3"]) -> Float[Array, "n features"]:
+    model = nnx.eval_shape(lambda: Scout(weights["head"]["bias"].size, nnx.Rngs(0)))
+    nnx.update(model, weights)
+    return model(faces)
+
+
+def untrained_weights(features: int, seed: int) -> Weights:
+    return nnx.to_pure_dict(nnx.state(Scout(features, nnx.Rngs(seed))))
+
+
+def save_scout(folder: Path, weights: Weights, card: Json) -> None:
+    save_tree(folder / "weights", weights)
+    write_json(folder / "model.json", {"format": FORMAT, **card})
+
+
+def load_scout(name: str, folder: Path | None = None) -> Recogniser:
+    """The shipped model, or one that `distil` wrote."""
+    folder = folder or CHECKPOINTS / "scout"
+    try:
+        card = json.loads(read_text(folder / "model.json"))
+        threshold, teachers, readable = (
+            float(card["threshold"]),
+            dict(card["teachers"]),
+            card["format"] == FORMAT,
+        )
+    except (InputError, KeyError, TypeError, ValueError):
+        readable = False
+    if not readable:
+        raise InputError(
+            f"{folder} is not a model that this camojax's distil wrote: give that command's --out."
+        )
+    weights = load_tree(folder / "weights")
+    digest = hash_values(*map(np.asarray, jax.tree.leaves(weights)))
+    return Recogniser(name, scout_network, weights, digest, threshold, teachers)

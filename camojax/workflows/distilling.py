@@ -1,0 +1,62 @@
+"""`distil`: train the built-in recogniser from a teacher."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from camojax.console import note
+from camojax.distilling.course import STAGES, teach
+from camojax.errors import InputError, require_range
+from camojax.evaluation.calibration import calibrate_on
+from camojax.faces.loading import Preparation, load_split
+from camojax.files.writing import make_output_folder, require_unused
+from camojax.recognisers.loading import Spec, load_recognisers
+from camojax.recognisers.scout import save_scout
+from camojax.types import Json
+from camojax.workflows.compiling import cached_programs
+
+MAX_LABELS = 1_000_000  # they take about 17 kB each, at the peak
+
+
+def distil(
+    *,
+    faces: str | Path,
+    models: Spec | Sequence[Spec] = "opencv-sface",
+    pairs: str | Path | None = None,
+    labels: int = 130_000,
+    examples: int = 800_000,
+    seed: int = 0,
+    out: str | Path | None = None,
+    **preparation: Any,
+) -> Json:
+    """Writes the student after each stage, for `--models scout=OUT`, and returns its model.json."""
+    started = time.monotonic()
+    require_range("labels", labels, 100, MAX_LABELS)
+    require_range("examples", examples, 100, 10**9)
+    recipe = Preparation(**preparation)
+    require_unused(out)
+    teacher, *others = load_recognisers(models)
+    if others:
+        raise InputError(f"--models names {len(others) + 1} teachers: give one.")
+    split = load_split(faces, pairs=pairs, seed=seed, preparation=recipe)
+    if split.choose.same.all():
+        raise InputError(f"--faces {faces} has too few people to set a threshold on: give a set such as lfw.")
+    with cached_programs():
+        calibrate_on(teacher, split.faces, split.choose)  # stops a teacher that tells nobody apart
+        folder = make_output_folder(out, "distil")
+        for weights, scores in teach(teacher, split, labels, examples, seed):
+            card = scores | {
+                "teachers": {teacher.name: teacher.digest, **teacher.teachers},
+                "settings": {"labels": labels, "examples": examples, "seed": seed},
+                "faces": {key: split.description[key] for key in ("hash", "mask_kind", "search")},
+                "seconds": round(time.monotonic() - started),
+            }
+            save_scout(folder, weights, card)
+            note(
+                f"Stage {scores['stage']} of {len(STAGES)}, on the choosing people: accuracy {scores['accuracy']:.3f}, "
+                f"cosine with the teacher {scores['agreement']:.3f}, rank correlation over patterns "
+                f"{scores['rank_correlation']:.3f}."
+            )
+    note(f"Wrote {folder}. Use it as --models scout={folder}")
+    return card | {"out": str(folder)}
