@@ -9,6 +9,7 @@ from camojax.types import Indices
 
 SAME_PICTURE = 0.982  # correlation of two thumbnails, once one is fitted on the other
 _WORTH_FITTING = 0.8
+_NEIGHBOURS = 300  # in order of brightness, which a copy keeps: bounds the work for each photo
 _THUMBNAIL = (28, 28)
 _FITTING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-4)
 
@@ -20,28 +21,33 @@ def exact_originals(faces: Faces) -> Indices:
 
 
 def distinct_photos(faces: Faces, photos: Indices) -> Indices:
-    """Those of one person's photos that are not an earlier one resized or saved again."""
+    """One person's photos, less those that are another resized or saved again."""
     if len(photos) < 2:
         return photos
     greys = (cv2.cvtColor(faces.crops[photo], cv2.COLOR_RGB2GRAY) for photo in photos)
     small = np.array(
         [cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA) for grey in greys], np.float32
     )
+    order = small.mean(axis=(1, 2)).argsort(kind="stable")
+    small = small[order]
     flat = (small - small.mean(axis=(1, 2), keepdims=True)).reshape(len(photos), -1)
     flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-6
 
     def is_copy(index: int) -> bool:
-        alike = flat[:index] @ flat[index]
-        nearest = (other for other in alike.argsort()[:-4:-1] if alike[other] > _WORTH_FITTING)
+        start = max(0, index - _NEIGHBOURS)
+        alike = flat[start:index] @ flat[index]
+        nearest = (start + other for other in alike.argsort()[:-4:-1] if alike[other] > _WORTH_FITTING)
         return any(_fitted_correlation(small[other], small[index]) > SAME_PICTURE for other in nearest)
 
-    return photos[[not is_copy(index) for index in range(len(photos))]]
+    return photos[np.sort(order[[not is_copy(index) for index in range(len(photos))]])]
 
 
 def _fitted_correlation(one: Float[np.ndarray, "28 28"], other: Float[np.ndarray, "28 28"]) -> float:
     """Two copies of a photo are aligned a pixel or two apart."""
-    inner, start = np.ascontiguousarray(one[2:-2, 2:-2]), np.float32([[1, 0, 2], [0, 1, 2]])
+    inner, start = np.ascontiguousarray(one[2:-2, 2:-2]), np.array([[1, 0, 2], [0, 1, 2]], np.float32)
     try:
-        return cv2.findTransformECC(inner, other, start, cv2.MOTION_AFFINE, _FITTING, None, 1)[0]
+        return cv2.findTransformECC(
+            inner, other, start, cv2.MOTION_AFFINE, _FITTING, np.ones(_THUMBNAIL, np.uint8), 1
+        )[0]
     except cv2.error:  # no fit
         return 0

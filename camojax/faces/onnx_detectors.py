@@ -76,7 +76,7 @@ def _scrfd(network: PictureNetwork, canvas: np.ndarray, anchors: np.ndarray) -> 
 
 
 def _retinaface(network: PictureNetwork, canvas: np.ndarray, anchors: np.ndarray) -> Detections:
-    outputs = _by_width(network.run(canvas[..., ::-1] - np.float32([104, 117, 123])))
+    outputs = _by_width(network.run(canvas[..., ::-1] - np.array([104, 117, 123], np.float32)))
     centre, side = anchors[:, :2] + anchors[:, 2:3] / 2, anchors[:, 3:]
     shift, growth = np.hsplit(outputs[4], 2)
     size = side * np.exp(0.2 * growth)

@@ -89,8 +89,8 @@ def match_photos(listed: set[str], names: Sequence[str]) -> dict[str, str]:
         found = (
             exact.get(tail) or known.get(tail.casefold()) or known.get(plain_name(tail)) for tail in tails
         )
-        if name := next(filter(None, found), bare.get(plain_name(path))):
-            matches[path] = name
+        if photo := next(filter(None, found), bare.get(plain_name(path))):
+            matches[path] = photo
     return matches
 
 

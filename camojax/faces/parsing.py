@@ -18,7 +18,7 @@ Parser: TypeAlias = Callable[[Photo, Transform], Mask]  # given the transform fr
 # Skin, nose and brows. Both kinds have CelebAMask-HQ's 19 classes, in different orders.
 PAINTED_CLASSES = {"bisenet": (1, 10, 2, 3), "segformer": (1, 2, 6, 7)}
 _CLASSES = 19
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 _LEFT, _TOP, _HEAD = -20, -20, CROP + 40  # the loose frame that they were trained on, in crop pixels
 
 
