@@ -58,7 +58,7 @@ def calibrate_on(
     cache = CleanEmbeddings(recogniser)
     usable = pairs.take(pairs.first != pairs.second)
     people = len(np.unique(faces.people[usable.matching.first]))
-    if min(people, np.count_nonzero(~usable.same)) < MIN_PEOPLE:
+    if min(people, int(np.sum(~usable.same))) < MIN_PEOPLE:
         if recogniser.threshold is None:
             raise InputError(
                 f"{recogniser.name} has no stored threshold, and fitting one takes {MIN_PEOPLE} people with "
@@ -94,7 +94,7 @@ def _similarities(cache: CleanEmbeddings, faces: Faces, pairs: Pairs) -> Similar
 
 def _check_accuracy(recogniser: Recogniser, cache: CleanEmbeddings, faces: Faces, pairs: Pairs) -> None:
     # As many pairs of each kind, or a list of mostly one kind would flatter any model.
-    each = min(CHECKED_PAIRS // 2, np.count_nonzero(pairs.same), np.count_nonzero(~pairs.same))
+    each = min(CHECKED_PAIRS // 2, int(pairs.same.sum()), int(np.sum(~pairs.same)))
     kinds = [spread_over(pairs.take(kind), each) for kind in (pairs.same, ~pairs.same)]
     sample = Pairs(*map(np.concatenate, zip(*kinds, strict=True)))
     similarities = _similarities(cache, faces, sample)

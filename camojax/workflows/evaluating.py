@@ -24,12 +24,14 @@ from camojax.reports.exports import write_csv, write_latex
 from camojax.reports.page import write_report
 from camojax.reports.terminal import show_results
 from camojax.types import DEFAULT_OPACITY, Json
+from camojax.workflows.compiling import cached_programs
 
 MAX_PATTERNS = 128
 MAX_OPACITIES = 20
 PREVIEWED_FACES = 8
 
 
+@cached_programs()
 def evaluate(
     *,
     pattern: str | Path | Sequence[str | Path],

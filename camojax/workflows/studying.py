@@ -20,8 +20,10 @@ from camojax.reports.page import write_study_report
 from camojax.reports.study_tables import study_tables
 from camojax.reports.terminal import show_study
 from camojax.types import Json
+from camojax.workflows.compiling import cached_programs
 
 
+@cached_programs()
 def study(
     *,
     models: Spec | Sequence[Spec],
