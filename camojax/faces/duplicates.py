@@ -37,7 +37,9 @@ def distinct_photos(faces: Faces, photos: Indices) -> Indices:
         start = max(0, index - _NEIGHBOURS)
         alike = flat[start:index] @ flat[index]
         nearest = (start + other for other in alike.argsort()[:-4:-1] if alike[other] > _WORTH_FITTING)
-        return any(_fitted_correlation(small[other], small[index]) > SAME_PICTURE for other in nearest)
+        # Both ways, since the fit softens the picture that it moves.
+        ways = (way for other in nearest for way in ([other, index], [index, other]))
+        return any(_fitted_correlation(*small[way]) > SAME_PICTURE for way in ways)
 
     return photos[np.sort(order[[not is_copy(index) for index in range(len(photos))]])]
 
