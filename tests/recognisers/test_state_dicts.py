@@ -1,0 +1,110 @@
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from camojax.errors import InputError
+from camojax.recognisers.loading import load_recogniser
+
+KEY = "model.stages.2.blocks.1.mlp.fc1.weight"
+
+
+def load(path):
+    return load_recogniser(f"edgeface-xxs={path}")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def tensors(torch, small_weights, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAMOJAX_CACHE", str(tmp_path / "cache"))
+    return {key: torch.tensor(array) for key, array in small_weights.items()}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({KEY: None}, "lacks the weight stages.2.blocks.1.mlp.fc1.weight"),
+        ({KEY: np.zeros((88, 352), "f")}, r"fc1.weight has the shape \[88, 352\], not \[352, 88\]"),
+        ({KEY: np.full((352, 88), np.nan, "f")}, "fc1.weight holds NaN"),
+        ({"model.extra.weight": np.zeros(1, "f")}, "unknown weight extra.weight"),
+    ],
+)
+def test_a_bad_weight_is_named(change, message, small_weights, small_file):
+    save_file(
+        {key: array for key, array in (small_weights | change).items() if array is not None}, small_file
+    )
+    with pytest.raises(InputError, match=message):
+        load(small_file)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16, np.float64])
+def test_other_precisions_are_read_as_float32(dtype, small_weights, small_file):
+    def digest(arrays):
+        save_file(arrays, small_file)
+        return load(small_file).digest
+
+    stored = {key: array.astype(dtype) for key, array in small_weights.items()}
+    assert digest(stored) == digest({key: array.astype(np.float32) for key, array in stored.items()})
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda tensors: tensors,
+        lambda tensors: {f"module.{key}": value for key, value in tensors.items()},
+        lambda tensors: {"step": 7, "state_dict_backbone": tensors, "state_dict_other": {"x": tensors[KEY]}},
+    ],
+)
+def test_a_pytorch_file_gives_the_same_model(wrap, zipped, torch, tensors, small_file, tmp_path):
+    torch.save(wrap(tensors), tmp_path / "Small.PTH", _use_new_zipfile_serialization=zipped)
+    assert load(tmp_path / "Small.PTH").digest == load(small_file).digest
+
+
+def test_pytorch_is_needed_once_for_each_file(torch, tensors, tmp_path, monkeypatch):
+    torch.save(tensors, tmp_path / "a.pt")
+    torch.save(tensors | {KEY: tensors[KEY] + 1}, tmp_path / "b.pt")
+    digest = load(tmp_path / "a.pt").digest
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert load(tmp_path / "a.pt").digest == digest
+    (tmp_path / "b.pt").replace(tmp_path / "a.pt")
+    with pytest.raises(InputError, match=r"camojax\[torch\]"):
+        load(tmp_path / "a.pt")
+
+
+def test_a_damaged_cache_is_made_again(torch, tensors, tmp_path):
+    torch.save(tensors, tmp_path / "a.pt")
+    digest = load(tmp_path / "a.pt").digest
+    files = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    max(files, key=lambda path: path.stat().st_size).write_bytes(b"cut")
+    assert load(tmp_path / "a.pt").digest == digest
+
+
+def test_code_in_a_pickle_is_not_run(torch, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"weight": Payload()}, tmp_path / "a.pt")
+    with pytest.raises(InputError, match="could run code"):
+        load(tmp_path / "a.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("suffix", [".pt", ".safetensors"])
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda _: b"<html>Sign in</html>", lambda whole: whole[:-999]]
+)
+def test_a_damaged_file_is_named(suffix, damage, torch, tensors, small_file):
+    path = small_file.with_suffix(suffix)
+    if suffix == ".pt":
+        torch.save(tensors, path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=f"small{suffix} cannot be read"):
+        load(path)
