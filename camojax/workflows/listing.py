@@ -96,7 +96,7 @@ def _check(
     require_loadable(choices)
     recognisers = [load_choice(choice) for choice in choices]
     split = load_split(faces, pairs=pairs, protocol="paper", preparation=preparation)
-    rows = []
+    rows: list[Json] = []
     for choice in choices:
         fitted = calibrate(recognisers.pop(0), split)
         if fitted.accuracy is None:

@@ -78,6 +78,8 @@ def test_pytorch_is_needed_once_for_each_file(torch, tensors, tmp_path, monkeypa
         load(tmp_path / "a.pt")
 
 
+# After one read fails, orbax abandons the others.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_damaged_cache_is_made_again(torch, tensors, tmp_path):
     torch.save(tensors, tmp_path / "a.pt")
     digest = load(tmp_path / "a.pt").digest

@@ -13,7 +13,6 @@ from camojax.recognisers.networks.checkpoint import Checkpoint, MadeUpCheckpoint
 from camojax.recognisers.networks.edgeface import EdgeFace
 from camojax.recognisers.networks.inception_resnet import InceptionResNet
 from camojax.recognisers.networks.iresnet import IResNet
-from camojax.recognisers.networks.layers import Backbone
 from camojax.recognisers.networks.transformers import SwinFace, TransFace
 from camojax.recognisers.preprocessing import ModelSettings, Preprocessing
 from camojax.recognisers.recogniser import Recogniser
@@ -21,7 +20,7 @@ from camojax.recognisers.state_dicts import state_dict
 from camojax.types import Weights
 
 # A network's name is its family's, then a hyphen and the size where the family needs one.
-FAMILIES: dict[str, type[Backbone]] = {
+FAMILIES: dict[str, Any] = {
     "iresnet": IResNet,
     "facenet": InceptionResNet,
     "swinface": SwinFace,
