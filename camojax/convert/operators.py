@@ -142,13 +142,11 @@ def _pad(node: Node, x: Array) -> Array:
     axes, pads, mode = node.attrs["axes"], node.attrs["pads"], node.attrs.get("mode", "constant")
     sides = np.zeros((x.ndim, 2), int)
     sides[list(axes)] = np.reshape(pads, (2, -1)).T
-    x = x[
-        tuple(
-            slice(max(-low, 0), size + min(high, 0)) for (low, high), size in zip(sides, x.shape, strict=True)
-        )
-    ]
-    fill = {"constant_values": np.asarray(node.attrs.get("value", 0)).item()} if mode == "constant" else {}
-    return jnp.pad(x, np.maximum(sides, 0), mode, **fill)
+    if mode == "constant":
+        value = np.asarray(node.attrs.get("value", 0), x.dtype).reshape(())
+        return lax.pad(x, value, [(low, high, 0) for low, high in sides])
+    cropped = lax.pad(x, np.zeros((), x.dtype), [(low, high, 0) for low, high in np.minimum(sides, 0)])
+    return jnp.pad(cropped, np.maximum(sides, 0), mode)
 
 
 REDUCTIONS: dict[str, Operator] = {

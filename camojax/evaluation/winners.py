@@ -36,16 +36,17 @@ def choose_winners(
                 f"No restart on {', '.join(population.models)} had a finite loss: try --precision float32."
             )
         best.append(ranked(rows, [model for model in models if model.name in population.models])[0])
-    seen = {name: digest for model in models for name, digest in _lineage(model).items()}
     winners = enumerate(ranked(best, models), 1)
-    return [_named(task, progress, found, row, place, seen) for place, row in winners]
+    return [_named(task, progress, models, split, found.take(row), row, place) for place, row in winners]
 
 
-def leader_so_far(task: Task, progress: Progress, models: Sequence[Calibrated]) -> NamedPattern | None:
+def leader_so_far(
+    task: Task, progress: Progress, models: Sequence[Calibrated], split: Split
+) -> NamedPattern | None:
     """The restart with the lowest loss, of the first population. It has not been scored."""
-    rows = _finalists(task, progress, 0) if progress.done[0] else []
-    seen = {name: digest for model in models for name, digest in _lineage(model).items()}
-    return _named(task, progress, found_patterns(task, progress), rows[0], None, seen) if rows else None
+    if not (progress.done[0] and (rows := _finalists(task, progress, 0))):
+        return None
+    return _named(task, progress, models, split, found_patterns(task, progress).take(rows[0]), rows[0], None)
 
 
 def _finalists(task: Task, progress: Progress, population: int) -> list[int]:
@@ -55,16 +56,26 @@ def _finalists(task: Task, progress: Progress, population: int) -> list[int]:
     return rows[np.isfinite(loss)][:MAX_FINALISTS].tolist()
 
 
-def _lineage(model: Calibrated) -> dict[str, str]:
-    return {model.name: model.recogniser.digest, **model.recogniser.teachers}
-
-
 def _named(
-    task: Task, progress: Progress, found: Pattern, row: int, place: int | None, seen: dict[str, str]
+    task: Task,
+    progress: Progress,
+    models: Sequence[Calibrated],
+    split: Split,
+    pattern: Pattern,
+    row: int,
+    place: int | None,
 ) -> NamedPattern:
-    population, pattern = task.populations[row // task.schedule.rounds[0].restarts], found.take(row)
-    dead = progress.restarts.dead[row] / progress.restarts.steps[row]
-    origin = {"seed": task.seed, "restart": row, "dead_gradients": float(dead), "finished": place is not None}
+    population = task.populations[row // task.schedule.rounds[0].restarts]
+    # Every model has a say in the order of the winners, so every one counts as seen.
+    seen = {model.name: model.recogniser.digest for model in models}
+    seen |= {name: digest for model in models for name, digest in model.recogniser.teachers.items()}
+    origin = {
+        "seed": task.seed,
+        "protocol": split.protocol,
+        "restart": row,
+        "dead_gradients": float(progress.restarts.dead[row] / progress.restarts.steps[row]),
+        "finished": place is not None,
+    }
     digits = len(str(len(task.populations)))
     name = f"{place or 1:0{digits}}-{pattern.family_name}-{population.space.mode}"
     return NamedPattern(

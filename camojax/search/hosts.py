@@ -84,7 +84,7 @@ def decide_on_first(decide: Callable[[], Any]) -> Any:
         outcome = {"refusal": str(error)}
     message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
     length = broadcast(np.array(len(message), np.int32))
-    outcome = json.loads(broadcast(np.resize(message, length)).tobytes())
+    outcome = json.loads(broadcast(np.resize(message, int(length))).tobytes())
     if "refusal" in outcome:
         raise InputError(outcome["refusal"])
     return outcome["value"]

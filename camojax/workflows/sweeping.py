@@ -101,7 +101,7 @@ def sweep(
         record = {"flags": flags, "inputs": inputs}
         prepared = time.monotonic() - started
         outcome = run_search(task, folder, record, chunk, precision, checkpoint_seconds)
-        if folder and (leader := leader_so_far(task, outcome.progress, calibrated)):
+        if folder and (leader := leader_so_far(task, outcome.progress, calibrated, split)):
             _write_best(folder.path, leader)
         if not outcome.finished:
             raise KeyboardInterrupt(

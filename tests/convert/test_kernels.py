@@ -1,0 +1,73 @@
+"""Our lowerings against XLA's own convolution and pooling."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax import lax
+
+from camojax.convert import kernels
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def reference(x, kernel, strides, padding, groups):
+    layout = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(x, kernel.astype(x.dtype), strides, padding, None, None, layout, groups)
+
+
+def value_and_gradients(function, *arguments):
+    def run(*arguments):
+        y, back = jax.vjp(function, *arguments)
+        return y, *back(jnp.cos(jnp.arange(y.size, dtype=float)).reshape(y.shape))
+
+    return jax.jit(run)(*arguments)
+
+
+def compare_conv(size, window, strides, padding, channels, groups, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, *size, channels)).astype(np.float32)
+    kernel = rng.normal(size=(*window, channels // groups, 4)).astype(dtype)
+    ours = value_and_gradients(lambda x, k: kernels.conv(x, k, strides, padding, groups=groups), x, kernel)
+    theirs = value_and_gradients(lambda x, k: reference(x, k, strides, padding, groups), x, kernel)
+    for mine, wanted in zip(ours, theirs, strict=True):
+        assert (mine.shape, mine.dtype) == (wanted.shape, wanted.dtype)
+        mine, wanted = np.asarray(mine, float), np.asarray(wanted, float)
+        np.testing.assert_allclose(mine, wanted, atol=tolerance * np.abs(wanted).max())
+
+
+@settings(max_examples=20)
+@given(pairs(5, 9), pairs(1, 4), pairs(1, 3), st.tuples(pairs(0, 2), pairs(0, 2)), st.sampled_from([1, 4]))
+def test_convolution_and_its_gradients(size, window, strides, padding, groups):
+    compare_conv(size, window, strides, padding, 4, groups, np.float32, 1e-5)
+
+
+@pytest.mark.parametrize(("window", "strides"), [((3, 2), (3, 2)), ((1, 1), (2, 2))])
+def test_convolutions_that_are_matrix_products(window, strides):
+    compare_conv((7, 9), window, strides, ((0, 0), (0, 0)), 3, 1, np.float32, 1e-5)
+
+
+@pytest.mark.parametrize("on_cpu", [True, False])
+@pytest.mark.parametrize("strides", [(1, 1), (2, 2)])
+def test_bfloat16_kernels(on_cpu, strides, monkeypatch):
+    monkeypatch.setattr(kernels, "on_cpu", lambda: on_cpu)
+    compare_conv((6, 7), (3, 2), strides, ((1, 0), (0, 2)), 64, 1, jnp.bfloat16, 2e-2)
+
+
+def test_max_pooling_and_its_gradient():
+    x = np.random.default_rng(0).normal(size=(2, 9, 8, 3)).astype(np.float32)
+    ours = value_and_gradients(lambda x: kernels.max_pool(x, (3, 3), (2, 2), [(1, 0), (0, 1)]), x)
+    sides = [(0, 0), (1, 0), (0, 1), (0, 0)]
+    theirs = value_and_gradients(
+        lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), sides), x
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
+
+
+def test_activations_do_not_hide_a_nan():
+    x = jnp.array([np.nan])
+    assert np.isnan([kernels.relu(x), kernels.clip(x, 0, 6), kernels.prelu(x, jnp.zeros(1))]).all()

@@ -1,0 +1,129 @@
+import cv2
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from camojax import InputError, load_recogniser
+from camojax.recognisers.preprocessing import read_settings
+from tests.graphs import TOML, make_model, run_oracle, save_model, tiny_model
+
+FACES = np.random.default_rng(0).integers(0, 256, (70, 112, 112, 3), np.uint8)
+SFACE = "face_recognition_sface_2021dec_int8bq.onnx"
+
+
+def unit(vectors):
+    vectors = np.reshape(vectors, (len(vectors), -1))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def flat_model(*shape):
+    text = f"(float[{','.join(map(str, shape))}] x) => (float[] y) {{ f = Flatten(x) y = MatMul(f, w) }}"
+    return make_model(text, w=(int(np.prod(shape[1:])), 16))
+
+
+@pytest.mark.parametrize(
+    ("shape", "arrange"),
+    [
+        ((1, 112, 112, 3), lambda face: face),
+        ((3, 3, 112, 112), lambda face: face.transpose(2, 0, 1)),
+        (("N", 3, 112, 96), lambda face: face[:, 8:104].transpose(2, 0, 1)),
+        (("N", 160, 160, 3), lambda face: cv2.resize(face, (160, 160))),
+    ],
+)
+def test_size_layout_and_batch_come_from_the_graph(tmp_path, shape, arrange):
+    toml = 'channels = "bgr"\nmean = [100, 120, 140]\nstd = [50, 60, 70]\ntemplate = "arcface"'
+    model = flat_model(*shape)
+    scaled = np.float32((FACES[..., ::-1] - [100.0, 120, 140]) / [50, 60, 70])
+    inputs = np.array([arrange(face) for face in scaled]) * np.float32(1)
+    batch = shape[0] if shape[0] != "N" else 1
+    wanted = unit([outputs[0][0] for outputs in run_oracle(model, inputs[:, None].repeat(batch, axis=1))])
+    recogniser = load_recogniser(save_model(model, tmp_path / "m.onnx", toml))
+    for count in (0, 1, 5, 70):
+        np.testing.assert_allclose(recogniser.embed(FACES[:count]), wanted[:count], atol=1e-4)
+
+
+def test_the_embedding_is_found_among_several_outputs(tmp_path):
+    text = """(float[1,3,112,112] x) => (float[1,1] length, int64[1,1] who, float[1,16] y, float[1,16] z) {
+        f = Flatten(x) y = MatMul(f, w) z = Neg(y) length = ReduceL2<axes=[1]>(y) who = ArgMax<axis=1>(y)
+    }"""
+    model = make_model(text, w=(3 * 112 * 112, 16))
+    only = load_recogniser(save_model(flat_model(1, 3, 112, 112), tmp_path / "a.onnx")).embed(FACES[:2])
+    np.testing.assert_allclose(
+        load_recogniser(save_model(model, tmp_path / "b.onnx")).embed(FACES[:2]), only, atol=1e-5
+    )
+    chosen = load_recogniser(save_model(model, tmp_path / "c.onnx", TOML + 'output = "z"'))
+    np.testing.assert_allclose(chosen.embed(FACES[:2]), -only, atol=1e-5)
+
+
+def test_an_embedding_that_is_not_finite_is_an_error(tmp_path):
+    model = tiny_model()
+    model.graph.initializer[1].CopyFrom(
+        numpy_helper.from_array(np.full((784, 16), np.nan, np.float32), "last")
+    )
+    with pytest.raises(InputError, match="not finite"):
+        load_recogniser(save_model(model, tmp_path / "m.onnx")).embed(FACES[:1])
+
+
+def test_without_a_toml_file_the_message_shows_one_that_works(tmp_path):
+    onnx.save(tiny_model(), tmp_path / "m.onnx")
+    with pytest.raises(InputError, match=r"needs m\.toml") as refusal:
+        load_recogniser(tmp_path / "m.onnx")
+    (tmp_path / "m.toml").write_text(str(refusal.value).rpartition(": ")[2].replace(" | ", "\n"))
+    assert load_recogniser(tmp_path / "m.onnx").name == "m"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + TOML.replace("\n", "\r\n\r\n"),
+        TOML.upper(),
+        "# Mine\n" + TOML.replace("[127.5, 127.5, 127.5]", "127.5").replace('"rgb"', "' RGB '"),
+    ],
+)
+def test_toml_as_people_save_it(tmp_path, text):
+    (tmp_path / "clean.toml").write_text(TOML)
+    (tmp_path / "M.TOML").write_bytes(text.encode())
+    assert read_settings(tmp_path / "m.onnx") == read_settings(tmp_path / "clean.onnx")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (TOML.replace("127.5", "127,5"), "decimal points"),
+        (TOML.replace('"', "\u201d"), "plain quotes"),
+        (TOML + "treshold = 0.3", "Did you mean threshold"),
+        (TOML + "threshold = 1.1", "not a distance"),
+        (TOML.replace("128", "0"), "std must be above 0"),
+        (TOML.replace("rgb", "grey"), "channels"),
+        ('channels = "rgb"', "add mean and std and template"),
+    ],
+)
+def test_a_bad_toml_file_is_named_with_the_cure(tmp_path, text, words):
+    (tmp_path / "m.toml").write_bytes(text.encode())
+    with pytest.raises(InputError, match=rf"m\.toml.*{words}"):
+        read_settings(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("name", ["opencv-sface", "edgeface_xs", "mobilefacenet", "dlib"])
+def test_trained_recognisers_match_onnxruntime(name, data, assets):
+    crops = np.array(
+        [cv2.imread(str(path))[..., ::-1] for path in sorted(data.glob("lfw/aligned/Al*/*"))[:67]]
+    )
+    pixels = crops.astype(np.float32)
+    if name == "opencv-sface":
+        path, recogniser = assets / SFACE, load_recogniser(name)
+    else:
+        path = data / "models" / f"{name}.onnx"
+        recogniser, scaling = load_recogniser(path), read_settings(path).preprocessing
+        pixels = np.float32((pixels - scaling.mean) / scaling.std)
+    if name == "dlib":
+        to_chip = np.array([[1.5, 0, -8.85], [0, 1.5, -30.9]])
+        pixels = np.array(
+            [cv2.warpAffine(x, to_chip, (150, 150), borderMode=cv2.BORDER_REPLICATE) for x in pixels]
+        )
+    wanted = unit(
+        [outputs[0] for outputs in run_oracle(onnx.load(path), pixels.transpose(0, 3, 1, 2)[:, None])]
+    )
+    for count in (1, 6, 67):
+        assert (recogniser.embed(crops[:count]) * wanted[:count]).sum(axis=1).min() > 0.9999

@@ -1,0 +1,185 @@
+import math
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from camojax.convert import kernels
+from camojax.painting.flat import paint_face
+from camojax.patterns.palettes import load_palette
+from camojax.patterns.space import MAX_WIDTH, MIN_WIDTH, Space, clip
+from camojax.search.devices import TICKS, Devices, take
+from camojax.search.fitting import faces_that_fit, models_for_bfloat16
+from camojax.search.halving import begin_search, count_evaluations, found_patterns, search, standings
+from camojax.search.program import advance
+from tests.tiny_search import faces, make_task, run, target, tiny_recogniser
+
+
+def test_a_batched_step_equals_each_restart_alone():
+    """The lone step is written out with plain optax. Two of the three models share a graph."""
+    models = [tiny_recogniser(0), tiny_recogniser(1, features=8), tiny_recogniser(2)]
+    targets = [target(model, threshold) for model, threshold in zip(models, (0.5, 0.2, 0.8), strict=True)]
+    task = make_task((5, 2, 3, 0.02), targets=targets)
+
+    def loss(numbers, family, shown):
+        pattern = numbers._replace(family=family)
+        images = jax.vmap(paint_face, (None, 0, 0, None))(pattern, task.crops[shown], task.masks[shown], 0.4)
+        cosines = [
+            optax.cosine_similarity(t.recogniser.network(t.recogniser.weights, images), t.anchors[shown])
+            for t in targets
+        ]
+        return jnp.mean(
+            jnp.array([(c - t.threshold) / (1 - t.threshold) for c, t in zip(cosines, targets, strict=True)])
+        )
+
+    @jax.jit
+    def alone(pattern):
+        adam, losses = optax.adam(optax.cosine_decay_schedule(0.02, 2)), []
+        state = adam.init(pattern._replace(family=None))
+        for shown in (slice(0, 3), slice(3, 6)):
+            value, gradient = jax.value_and_grad(loss)(pattern._replace(family=None), pattern.family, shown)
+            updates, state = adam.update(gradient, state)
+            moves = zip(pattern[1:], updates[1:], task.schedule.reach(Space())[1:], strict=True)
+            pattern = clip(type(pattern)(pattern.family, *(x + u * reach for x, u, reach in moves)))
+            losses.append(value)
+        return pattern, jnp.array(losses)
+
+    progress = run(task)
+    for row in range(5):
+        pattern, losses = alone(task.starts().take(row))
+        np.testing.assert_allclose(progress.losses[row], losses, atol=1e-4)
+        for ours, wanted in zip(progress.restarts.pattern.take(row), pattern, strict=True):
+            np.testing.assert_allclose(ours, wanted, rtol=1e-3, atol=1e-4)
+    assert count_evaluations(task, progress) == 5 * 2 * 3 * 3
+
+
+def test_chunks_and_blocks_change_nothing():
+    task = make_task((70, 1, 3, 0.05))  # more restarts than a device holds at once
+    small, large = run(task, chunk=4), run(task, chunk=7)
+    np.testing.assert_allclose(small.losses, large.losses, atol=1e-5)
+    np.testing.assert_allclose(small.restarts.adam.mu.angle, large.restarts.adam.mu.angle, atol=1e-4)
+    assert len(np.unique(small.losses)) == 70
+
+
+@dataclass(frozen=True, eq=False)
+class Watched:
+    """Counts its traces, and gives NaN where `broken` says."""
+
+    traces: list
+    broken: object = lambda images, weights: False
+
+    def __call__(self, weights, images):
+        self.traces.append(images.shape)
+        vectors = tiny_recogniser().network(weights, images)
+        return vectors * jnp.where(jnp.reshape(self.broken(images, weights), (-1, 1)), jnp.nan, 1)
+
+
+def watched_target(network):
+    return replace(target(tiny_recogniser()), recogniser=replace(tiny_recogniser(), network=network))
+
+
+def test_one_trace_serves_every_round_and_any_number_of_restarts():
+    network = Watched([])
+    for restarts in (16, 200):
+        run(
+            make_task(
+                (restarts, 2, 1, 0.2), (4, 20, 2, 0.1), (1, 3, 8, 0.1), targets=[watched_target(network)]
+            )
+        )
+    assert len(network.traces) == 1
+
+
+def test_halving_keeps_the_best_and_lowers_the_loss():
+    task = make_task((16, 6, 4, 0.1), (4, 12, 12, 0.1))
+    progress = run(task)
+    survivors = np.flatnonzero(progress.restarts.steps == 18)
+    assert set(survivors) == set(np.argsort(progress.losses[:, 3:6].mean(axis=1))[:4])
+    assert progress.losses[survivors, -1].mean() < progress.losses[survivors, 6].mean()
+
+
+@pytest.mark.parametrize("palette", [None, "woodland"])
+@pytest.mark.parametrize("patience", [None, 5])
+def test_results_are_in_bounds_and_on_the_palette(palette, patience):
+    space = Space(palette=palette and load_palette(palette))
+    task = make_task(
+        (16, 13, 1, 1.0), space=space, projection_interval=10, patience=patience, narrow_starts=False
+    )
+    found = found_patterns(task, run(task))
+    assert ((found.width >= MIN_WIDTH) & (found.width <= MAX_WIDTH)).all()
+    assert ((found.angle >= 0) & (found.angle <= np.float32(math.pi))).all()
+    assert np.isin(found.colours, np.arange(256)).all()
+    if palette:
+        gaps = np.abs(found.colours.reshape(-1, 1, 3) - space.palette.colours[None]).max(axis=-1)
+        assert gaps.min(axis=-1).max() <= 4
+
+
+def test_early_stopping_keeps_the_best_iterate():
+    task = make_task((6, 40, 12, 0.1), patience=4, narrow_starts=False)
+    progress = run(task)
+    best_step = np.nanargmin(progress.rates, axis=1)
+    assert (progress.restarts.steps == np.minimum(best_step + 5, 40)).all()
+    assert count_evaluations(task, progress) == 12 * progress.restarts.steps.sum() < task.schedule.evaluations
+    again = begin_search(task)
+    again = again._replace(
+        restarts=again.restarts._replace(pattern=jax.tree.map(np.copy, progress.restarts.best))
+    )
+    run(task, progress=again)
+    np.testing.assert_allclose(again.rates[:, 0], np.nanmin(progress.rates, axis=1))
+    np.testing.assert_allclose(again.losses[:, 0], progress.restarts.best_loss, atol=1e-5)
+
+
+def test_a_nan_neither_wins_nor_counts_as_unrecognised_nor_spreads():
+    bright = faces().crops[0].mean() + 3
+    network = Watched([], lambda images, weights: images.mean(axis=(1, 2, 3)) > bright)
+    task = make_task((16, 1, 1, 0.1), targets=[replace(watched_target(network), threshold=0.999)])
+    progress = run(task)
+    broken = np.isnan(progress.losses[:, 0])
+    assert 0 < broken.sum() < 16
+    assert (progress.rates[:, 0] == broken).all()
+    assert (progress.restarts.dead == broken).all()
+    assert broken[standings(task, progress, 0, 1)].tolist() == sorted(broken)
+    assert all(np.isfinite(field).all() for field in progress.restarts.pattern)
+
+
+def test_a_search_that_is_left_at_any_yield_ends_the_same():
+    task = make_task((70, 3, 4, 0.2), (3, 20, 2, 0.1))
+    whole, pieces = run(task), begin_search(task)
+    for yields in range(1, 20):
+        list(zip(range(yields), search(task, pieces, Devices.every(4)), strict=False))
+    jax.tree.map(np.testing.assert_array_equal, whole, pieces)
+
+
+def test_a_model_that_fails_in_bfloat16_drops_back():
+    narrow = Watched([], lambda images, weights: any(w.dtype == jnp.bfloat16 for w in weights.values()))
+    task = make_task((4, 1, 1, 0.1), targets=[watched_target(narrow), target(tiny_recogniser(1))])
+    assert models_for_bfloat16(task, Devices.every(4)) == ["tiny1"]
+
+
+def test_chunks_shrink_to_fit_memory():
+    fits = [faces_that_fit([tiny_recogniser()], memory) for memory in (1e3, 1e6, 4e6, 1e12)]
+    assert fits[0] == 1 < fits[1] < fits[2] <= fits[3] == 256
+
+
+def test_the_step_lowers_for_a_tpu(monkeypatch):
+    monkeypatch.setattr(kernels, "on_cpu", lambda: False)
+    task, devices = make_task((8, TICKS, 2, 0.1), targets=[watched_target(Watched([]))]), Devices.every(8)
+    (population,) = task.populations
+    fixed = task.objective(population.targets, population.models), task.rules(population.space)
+    arguments = (
+        take(begin_search(task).restarts, slice(8)),
+        np.ones(8, bool),
+        task.schedule.ticks(False, 12),
+        *fixed,
+    )
+    step = jax.jit(
+        lambda *leaves: jax.tree.leaves(
+            advance(*jax.tree.unflatten(tree, leaves), mesh=devices.mesh, chunk=8, split_faces=False)
+        )
+    )
+    leaves, tree = jax.tree.flatten(arguments)
+    exported = jax.export.export(step, platforms=["tpu"])(*leaves)
+    assert exported.platforms == ("tpu",)
+    assert "bf16" in exported.mlir_module()
