@@ -62,8 +62,5 @@ def _near(patterns: Pattern, count: int, rng: np.random.Generator) -> Pattern:
     chosen, spread = patterns.take(rng.integers(len(patterns.width), size=count)), rng.random(count)
     width, angle, phase = rng.normal(size=(3, count)) * spread[None] * np.array([[0.008], [0.2], [0.8]])
     colours = np.tile(rng.normal(size=(count, 3, 3)), (1, CYCLE // 3, 1)) * 50 * spread[:, None, None]
-    moved = (
-        field + noise.astype(np.float32)
-        for field, noise in zip(chosen[1:], (width, angle, phase, colours), strict=True)
-    )
-    return Pattern(*map(np.asarray, clip(Pattern(chosen.family, *moved))))
+    moved = Pattern(chosen.family, *map(np.add, chosen[1:5], (width, angle, phase, colours)), chosen.shape)
+    return Pattern(*map(np.asarray, clip(moved)))

@@ -13,7 +13,7 @@ from camojax.evaluation.wording import Gain
 from camojax.faces.collection import Split
 from camojax.metrics.rates import Outcomes, estimate_difference, estimate_rate, recognised
 from camojax.patterns.palettes import load_palette
-from camojax.patterns.pattern import Pattern, make_pattern
+from camojax.patterns.pattern import Pattern, make_pattern, stack_patterns
 from camojax.patterns.space import MAX_WIDTH, Space, clip
 from camojax.patterns.storage import NamedPattern
 from camojax.types import CROP, Json
@@ -47,10 +47,12 @@ def draw_neighbours(pattern: Pattern, settings: ControlSettings, rng: np.random.
     def nudged(value: np.ndarray, reach: float) -> np.ndarray:
         return (value + rng.uniform(-reach, reach, (settings.neighbours, *value.shape))).astype(np.float32)
 
-    family, phase = (np.repeat(value, settings.neighbours) for value in (pattern.family, pattern.phase))
     width = nudged(pattern.width, settings.neighbour_width / CROP)
     angle = nudged(pattern.angle, math.radians(settings.neighbour_angle))
-    batch = clip(Pattern(family, width, angle, phase, nudged(pattern.colours, settings.neighbour_colour)))
+    colours = nudged(pattern.colours, settings.neighbour_colour)
+    batch = clip(
+        stack_patterns([pattern] * settings.neighbours)._replace(width=width, angle=angle, colours=colours)
+    )
     return _each(Pattern(*map(np.asarray, batch)))
 
 

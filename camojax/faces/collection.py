@@ -1,6 +1,7 @@
 """A set of aligned faces, and who is used for what."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Faces:
     digests: tuple[str, ...]  # of each crop's pixels
     mask_kind: str  # "drawn", "mesh", "parser" or "files"
     skipped: dict[str, str] = field(default_factory=dict)  # photo -> why it is not here
+    paths: tuple[Path, ...] = ()  # of the photos, for faces that came from a folder
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,8 @@ def _prepare(folder: Path, names: Sequence[str], people: Sequence[str], preparat
         note(
             f"Skipped {len(faces.skipped) - _SKIPPED_SHOWN} more, which the output folder's JSON file lists."
         )
-    return replace(faces, mask_kind=mask_kind or faces.mask_kind)
+    paths = tuple(folder / name for name in faces.names)
+    return replace(faces, mask_kind=mask_kind or faces.mask_kind, paths=paths)
 
 
 def _recorded_mask_kind(record: Path) -> str:

@@ -1,21 +1,16 @@
 """The pattern: a handful of numbers that JAX can differentiate and batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
+
+from camojax.patterns.families import FAMILIES
+from camojax.patterns.families.family import SHAPE_NUMBERS
 
 Numbers: TypeAlias = Any  # a NumPy or a JAX array
-Field: TypeAlias = Float[Array, "*points"]
-
-# Each family says how far across the bands the point (u, v) lies, given the angle.
-FAMILIES: dict[str, Callable[[Field, Field, Float[Array, ""]], Field]] = {
-    "stripes": lambda u, v, angle: u * jnp.cos(angle) + v * jnp.sin(angle),
-    "chevrons": lambda u, v, angle: jnp.abs(u) * jnp.cos(angle) + v * jnp.sin(angle),
-}
 
 
 class Pattern(NamedTuple):
@@ -26,18 +21,32 @@ class Pattern(NamedTuple):
     angle: Float[Numbers, "*batch"]  # radians
     phase: Float[Numbers, "*batch"]  # bands
     colours: Float[Numbers, "*batch colours 3"]  # RGB from 0 to 255
+    shape: Float[Numbers, "*batch numbers"]  # the family's own, in its order, then zeros
 
     @property
     def family_name(self) -> str:
         return list(FAMILIES)[int(self.family)]
+
+    @property
+    def named_shape(self) -> dict[str, float]:
+        return dict(zip(FAMILIES[self.family_name].shape, self.shape.tolist(), strict=False))
 
     def take(self, index: Any) -> "Pattern":
         """Indexes a batch."""
         return jax.tree.map(lambda field: field[index], self)
 
 
-def make_pattern(family: str, width: float, angle: float, phase: float, colours: Any) -> Pattern:
-    numbers = (np.asarray(value, np.float32) for value in (width, angle, phase, colours))
+def make_pattern(
+    family: str,
+    width: float,
+    angle: float,
+    phase: float,
+    colours: Any,
+    shape: Mapping[str, float] | None = None,
+) -> Pattern:
+    own = [(shape or {})[name] for name in FAMILIES[family].shape]
+    padded = own + [0] * (SHAPE_NUMBERS - len(own))
+    numbers = (np.asarray(value, np.float32) for value in (width, angle, phase, colours, padded))
     return Pattern(np.asarray(list(FAMILIES).index(family), np.int32), *numbers)
 
 

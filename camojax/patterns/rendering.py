@@ -5,13 +5,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from camojax.patterns.pattern import FAMILIES, Field, Pattern
+from camojax.patterns.families import FAMILIES
+from camojax.patterns.families.family import Field
+from camojax.patterns.pattern import Pattern
 from camojax.types import CROP
 
 
 def band_position(pattern: Pattern, u: Field, v: Field) -> Field:
     """Its floor is the number of the band at (u, v), measured from the crop's centre in crop widths."""
-    across = jax.lax.select_n(pattern.family, *(family(u, v, pattern.angle) for family in FAMILIES.values()))
+    choices = []
+    for family in FAMILIES.values():
+        # Another family's numbers could divide by zero here, and spoil the gradient though never chosen.
+        bounds = enumerate(family.shape.values())
+        own = (
+            jnp.where((pattern.shape[i] >= low) & (pattern.shape[i] <= high), pattern.shape[i], high)
+            for i, (low, high) in bounds
+        )
+        choices.append(family.across(u, v, pattern.angle, *own))
+    across = jax.lax.select_n(pattern.family, *choices)
     return across / pattern.width + pattern.phase
 
 

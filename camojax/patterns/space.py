@@ -2,26 +2,31 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
+from camojax.patterns.families.family import SHAPE_NUMBERS
 from camojax.patterns.palettes import Palette
-from camojax.patterns.pattern import FAMILIES, Pattern
+from camojax.patterns.pattern import Pattern
 
 MIN_WIDTH, MAX_WIDTH = 1 / 16, 1 / 2
 NARROW_WIDTH = 1.5 * MIN_WIDTH
 MIN_COLOURS, MAX_COLOURS = 2, 64
+PIGMENT_RANGE = (24, 236)  # the darkest and the brightest that paint is taken to be, in each channel
 PAINT_TOLERANCE = 4  # levels that each channel may stray from its paint
 
 
 @dataclass(frozen=True)
 class Space:
-    families: tuple[str, ...] = tuple(FAMILIES)
+    families: tuple[str, ...] = PAPER_FAMILIES
     colours: int = 3
     palette: Palette | None = None  # None is the unconstrained mode
     free_phase: bool = True
+    levels: tuple[int, int] = (0, 255)  # of each channel
 
     @property
     def mode(self) -> str:
@@ -36,11 +41,12 @@ class Space:
         if self.palette:
             colours = self._draw_from(self.palette.colours, rng, count, distinct=narrow)
         elif narrow:
-            corners = 255 * np.indices((2, 2, 2)).reshape(3, 8).T
+            corners = np.take(self.levels, np.indices((2, 2, 2)).reshape(3, 8).T)
             colours = self._draw_from(corners, rng, count, distinct=True)
         else:
-            colours = rng.uniform(0, 255, (count, self.colours, 3))
-        numbers = (field.astype(np.float32) for field in (width, angle, phase, colours))
+            colours = rng.uniform(*self.levels, (count, self.colours, 3))
+        shape = rng.uniform(*shape_bounds()[:, families])
+        numbers = (field.astype(np.float32) for field in (width, angle, phase, colours, shape))
         return Pattern(families.astype(np.int32), *numbers)
 
     def _draw_from(
@@ -51,18 +57,28 @@ class Space:
 
     def settle(self, patterns: Pattern) -> Pattern:
         """The patterns as they are scored and saved: in bounds, on the palette, in whole colour levels."""
-        inside = clip(patterns)
+        inside = clip(patterns, self.levels)
         colours = project(inside.colours, self.palette.colours) if self.palette else inside.colours
         return Pattern(*map(np.asarray, inside._replace(colours=np.round(colours))))
 
 
-def clip(pattern: Pattern) -> Pattern:
+def shape_bounds() -> Float[np.ndarray, "2 families numbers"]:
+    """The lowest and the highest of each family's own numbers."""
+    rows = [
+        [*family.shape.values(), *[(0, 0)] * (SHAPE_NUMBERS - len(family.shape))]
+        for family in FAMILIES.values()
+    ]
+    return np.array(rows, np.float32).transpose(2, 0, 1)
+
+
+def clip(pattern: Pattern, levels: Any = (0, 255)) -> Pattern:
     """Brings every number back within its bounds. Phase is periodic, so it wraps."""
     return pattern._replace(
         width=jnp.clip(pattern.width, MIN_WIDTH, MAX_WIDTH),
         angle=jnp.clip(pattern.angle, 0, math.pi),
         phase=jnp.mod(pattern.phase, pattern.colours.shape[-2]),
-        colours=jnp.clip(pattern.colours, 0, 255),
+        colours=jnp.clip(pattern.colours, *levels),
+        shape=jnp.clip(pattern.shape, *jnp.asarray(shape_bounds())[:, pattern.family]),
     )
 
 

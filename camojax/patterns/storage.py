@@ -13,8 +13,9 @@ from camojax.errors import InputError, did_you_mean
 from camojax.files.locations import CHECKPOINTS
 from camojax.files.reading import read_text
 from camojax.files.writing import write_json
+from camojax.patterns.families import FAMILIES
 from camojax.patterns.palettes import Palette
-from camojax.patterns.pattern import FAMILIES, Pattern, make_pattern
+from camojax.patterns.pattern import Pattern, make_pattern
 from camojax.patterns.space import MAX_COLOURS, MAX_WIDTH, MIN_COLOURS, MIN_WIDTH, Space
 from camojax.types import DEFAULT_OPACITY, Json
 
@@ -49,6 +50,7 @@ def pattern_to_json(pattern: Pattern) -> Json:
         "width": float(pattern.width),
         "angle": float(pattern.angle),
         "phase": float(pattern.phase),
+        "shape": pattern.named_shape,
         "colours": [[int(x) if x.is_integer() else x for x in colour] for colour in pattern.colours.tolist()],
     }
 
@@ -74,9 +76,8 @@ def named_from_json(name: str, data: Json) -> NamedPattern:
     family = str(data["family"]).lower()
     if family not in FAMILIES:
         raise ValueError(f"family must be one of {', '.join(FAMILIES)}")
-    pattern = make_pattern(
-        family, float(data["width"]), float(data["angle"]), float(data["phase"]), data["colours"]
-    )
+    width, angle, phase = (float(data[key]) for key in ("width", "angle", "phase"))
+    pattern = make_pattern(family, width, angle, phase, data["colours"], data.get("shape"))
     _check_bounds(pattern)
     stored = data.get("palette")
     palette = (
@@ -100,6 +101,11 @@ def _check_bounds(pattern: Pattern) -> None:
         raise ValueError("angle must be from 0 to pi, in radians")
     if not np.isfinite(pattern.phase):
         raise ValueError("phase must be a number")
+    for (name, (low, high)), value in zip(
+        FAMILIES[pattern.family_name].shape.items(), pattern.shape, strict=False
+    ):
+        if not np.float32(low) <= value <= np.float32(high):
+            raise ValueError(f"{name} must be from {low} to {high}")
     colours = pattern.colours
     shaped = colours.shape[1:] == (3,) and MIN_COLOURS <= len(colours) <= MAX_COLOURS
     if not (shaped and ((colours >= 0) & (colours <= 255)).all()):

@@ -9,9 +9,9 @@ import numpy as np
 
 from camojax.console import note
 from camojax.convert.kernels import on_cpu
-from camojax.painting.flat import paint_face
 from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
 from camojax.search.devices import Devices, take
+from camojax.search.objective import paint_showing
 from camojax.search.step import Tick, begin
 from camojax.search.task import Population, Task, by_network
 from camojax.types import CROP
@@ -82,12 +82,12 @@ def _faithful(task: Task, population: Population, devices: Devices) -> list[str]
         np.ones(faces, np.int32),
         np.zeros(faces, bool),
     )
-    arguments = devices.put(
-        (task.objective(population.targets, population.models), task.rules(population.space))
+    objective = task.objective(population.targets, population.models)
+    ((_, _, scores),) = devices.advance(
+        begin(patterns), ticks, *devices.put((objective, task.rules(population.space)))
     )
-    ((_, _, scores),) = devices.advance(begin(patterns), ticks, *arguments)
-    painter = jax.jit(jax.vmap(paint_face, (None, 0, 0, None)))
-    images = np.asarray(painter(take(patterns, 0), task.crops[:faces], task.masks[:faces], task.opacity))
+    painter = jax.jit(jax.vmap(paint_showing, (None, None, 0)))
+    images = np.asarray(painter(objective._replace(stacks=()), take(patterns, 0), ticks.first_showing))
     faithful = []
     targets = [target for group in by_network(population.targets) for target in group]
     for target, margins in zip(targets, scores.margins[0].T, strict=True):

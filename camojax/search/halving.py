@@ -42,7 +42,7 @@ def search(
         objective, rules = devices.put(
             (task.objective(population.targets, in_bfloat16), task.rules(population.space))
         )
-        ticks = task.schedule.ticks(population.space.palette is not None, len(task.crops))
+        ticks = task.schedule.ticks(population.space.palette is not None)
         end = 0
         for stage in task.schedule.rounds:
             members = np.sort(standings(task, progress, number, end)[: stage.restarts])
@@ -95,7 +95,7 @@ def found_patterns(task: Task, progress: Progress) -> Pattern:
 
 def count_evaluations(task: Task, progress: Progress) -> int:
     """One is one face through one model, forward and back."""
-    shown = np.concatenate([[0], task.schedule.ticks(False, 1).faces.cumsum()])
+    shown = np.concatenate([[0], task.schedule.ticks(False).faces.cumsum()])
     models = np.repeat(
         [len(population.targets) for population in task.populations], task.schedule.rounds[0].restarts
     )

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt8, UInt32
 
+from camojax.painting.camera import photograph
 from camojax.painting.flat import paint_face
 from camojax.patterns.pattern import Pattern
 from camojax.recognisers.recogniser import Network
@@ -32,6 +33,8 @@ class Objective(NamedTuple):
     stacks: tuple[ModelStack, ...]
     crops: UInt8[Array, "faces 112 112 3"]
     masks: UInt8[Array, "faces 112 112"]
+    surfaces: Float[Array, "faces 3 112 112"] | None  # None paints flat
+    draws: UInt32[Array, "2"]  # the key of every error of hand and camera
     opacity: Float[Array, ""]
     focus: Float[Array, ""]  # 0 weighs all faces alike; more favours those that still match
 
@@ -42,16 +45,29 @@ class Scores(NamedTuple):
     margins: Float[Array, "*batch models"]  # each model's, before `focus`
 
 
+def paint_showing(
+    objective: Objective, pattern: Pattern, showing: Int[Array, ""]
+) -> Float[Array, "112 112 3"]:
+    """Showings count up through the search. Each is one face, and one draw that all restarts share."""
+    face = showing % len(objective.crops)
+    crop, mask = objective.crops[face], objective.masks[face]
+    if objective.surfaces is None:
+        return paint_face(pattern, crop, mask, objective.opacity)
+    key = jax.random.fold_in(jax.random.wrap_key_data(objective.draws, impl="threefry2x32"), showing)
+    return photograph(pattern, crop, mask, objective.surfaces[face], objective.opacity, key)
+
+
 def score_and_gradient(
-    objective: Objective, patterns: Pattern, faces: Int[Array, " n"]
+    objective: Objective, patterns: Pattern, showings: Int[Array, " n"]
 ) -> tuple[Scores, Pattern]:
     """Puts each pattern on its face. The gradients have no family."""
 
     def paint(numbers: Pattern) -> Float[Array, "n 112 112 3"]:
-        worn = numbers._replace(family=patterns.family)
-        painter = jax.vmap(paint_face, (0, 0, 0, None))
-        return painter(worn, objective.crops[faces], objective.masks[faces], objective.opacity)
+        return jax.vmap(paint_showing, (None, 0, 0))(
+            objective, numbers._replace(family=patterns.family), showings
+        )
 
+    faces = showings % len(objective.crops)
     images, to_pattern = jax.vjp(paint, patterns._replace(family=None))
     # The barriers keep XLA from painting again inside each layer that reads the images.
     images = jax.lax.optimization_barrier(images)

@@ -76,8 +76,7 @@ def _mean_over_faces(
     def add_chunk(number: Int[Array, ""], totals: tuple[Scores, Pattern]) -> tuple[Scores, Pattern]:
         items = (number * chunk + jnp.arange(chunk)) * sharers + turn
         owners = queue[jnp.minimum(items, work - 1) // faces]
-        shown = (tick.first_face + items % faces) % len(objective.crops)
-        results = score_and_gradient(objective, patterns.take(owners), shown)
+        results = score_and_gradient(objective, patterns.take(owners), tick.first_showing + items % faces)
         belongs = jnp.arange(slots)[:, None] == jnp.where(items < work, owners, -1)[None]
 
         def add(total: Array, values: Array) -> Array:

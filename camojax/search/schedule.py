@@ -71,24 +71,21 @@ class Schedule:
             self, rounds=tuple(stage._replace(faces=min(stage.faces, faces)) for stage in self.rounds)
         )
 
-    def ticks(self, constrained: bool, faces_held: int) -> Tick:
+    def ticks(self, constrained: bool) -> Tick:
         """Every step of every round. All restarts see the same faces, so their losses can be compared."""
         rates = [
             optax.cosine_decay_schedule(r.learning_rate, r.steps)(np.arange(r.steps)) for r in self.rounds
         ]
         faces = np.repeat([stage.faces for stage in self.rounds], [stage.steps for stage in self.rounds])
         projects = constrained & (np.arange(1, self.steps + 1) % self.projection_interval == 0)
-        first_faces = (faces.cumsum() - faces) % faces_held
-        return Tick(
-            np.concatenate(rates, dtype=np.float32),
-            first_faces.astype(np.int32),
-            faces.astype(np.int32),
-            projects,
-        )
+        counts = (np.array(values, np.int32) for values in (faces.cumsum() - faces, faces))
+        return Tick(np.concatenate(rates, dtype=np.float32), *counts, projects)  # type: ignore[call-arg]
 
     def reach(self, space: Space) -> Pattern:
-        shape = self.shape_rate * np.array([MAX_WIDTH - MIN_WIDTH, math.pi])
-        return Pattern(None, *np.array([*shape, space.colours * space.free_phase, 255], np.float32))
+        width, angle, shape = self.shape_rate * np.array([MAX_WIDTH - MIN_WIDTH, math.pi, 0.5])
+        return Pattern(
+            None, *np.array([width, angle, space.colours * space.free_phase, 255, shape], np.float32)
+        )
 
 
 SCHEDULES = {

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from camojax.errors import InputError, require_choice, require_range
+from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
 from camojax.patterns.palettes import Palette, load_palette
-from camojax.patterns.pattern import FAMILIES
-from camojax.patterns.space import MAX_COLOURS, MIN_COLOURS, Space
+from camojax.patterns.space import MAX_COLOURS, MIN_COLOURS, PIGMENT_RANGE, Space
 from camojax.search.schedule import SCHEDULES, Schedule
 from camojax.types import DEFAULT_OPACITY, Json
 
 OBJECTIVES = ("ensemble", "each")
+REALISMS = ("flat", "camera")
 MODES = ("unconstrained", "constrained", "both")
 MAX_RESTARTS, MAX_STEPS, MAX_BATCH = 100_000, 100_000, 4096
 MAX_RESTART_STEPS = 50_000_000  # the loss of each is kept
@@ -21,6 +22,7 @@ MAX_RESTART_STEPS = 50_000_000  # the loss of each is kept
 class Settings:
     preset: str
     objective: str
+    realism: str
     spaces: tuple[Space, ...]  # each is searched by its own restarts
     schedule: Schedule
     opacity: float
@@ -42,6 +44,7 @@ class Settings:
         return {
             "preset": self.preset,
             "objective": self.objective,
+            "realism": self.realism,
             "restarts": first.restarts,
             "steps": self.schedule.steps,
             "batch": last.faces,
@@ -59,14 +62,15 @@ def make_settings(
     *,
     preset: str = "quick",
     objective: str | None = None,
+    realism: str | None = None,
     restarts: int | None = None,
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
     mode: str | None = None,
     palette: str | Path | None = None,
-    families: str | Sequence[str] = tuple(FAMILIES),
-    colours: int = 3,
+    families: str | Sequence[str] | None = None,
+    colours: int | None = None,
     opacity: float = DEFAULT_OPACITY,
     seed: int = 0,
 ) -> Settings:
@@ -75,6 +79,12 @@ def make_settings(
     paper = preset == "paper"
     objective = (objective or ("each" if paper else "ensemble")).lower()
     require_choice("objective", objective, OBJECTIVES)
+    realism = (realism or ("camera" if preset == "thorough" else "flat")).lower()
+    require_choice("realism", realism, REALISMS)
+    # A camera takes much of a pattern's effect, so its default space is the larger one.
+    larger = realism == "camera" and not paper
+    families = families or (tuple(FAMILIES) if larger else PAPER_FAMILIES)
+    colours = (6 if larger else 3) if colours is None else colours
     for flag, value, low, high in (
         ("restarts", restarts, 1, MAX_RESTARTS),
         ("steps", steps, 1, MAX_STEPS),
@@ -87,7 +97,7 @@ def make_settings(
         if value is not None:
             require_range(flag, value, low, high)
     listed = families.split(",") if isinstance(families, str) else families
-    names = tuple(dict.fromkeys(name.strip().lower() for name in listed or [""]))
+    names = tuple(dict.fromkeys(name.strip().lower() for name in listed))
     for name in names:
         require_choice("families", name, FAMILIES)
     # The paper gives each family its own restarts; halving lets them compete.
@@ -95,11 +105,12 @@ def make_settings(
     palettes = _palettes(
         mode or ("constrained" if palette else "both" if paper else "unconstrained"), palette
     )
+    levels = PIGMENT_RANGE if realism == "camera" else (0, 255)
     spaces = tuple(
-        Space(group, colours, paints, free_phase=not paper) for paints in palettes for group in groups
+        Space(group, colours, paints, not paper, levels) for paints in palettes for group in groups
     )
     schedule = SCHEDULES[preset].scaled(restarts, steps, batch, learning_rate)
-    return Settings(preset, objective, spaces, schedule, opacity, seed)
+    return Settings(preset, objective, realism, spaces, schedule, opacity, seed)
 
 
 def _palettes(mode: str, palette: str | Path | None) -> list[Palette | None]:

@@ -33,6 +33,7 @@ class Rules(NamedTuple):
 
     reach: Pattern  # how far each number moves at a learning rate of 1
     paints: Float[Array, "paints 3"]
+    levels: Float[Array, "2"]
     patience: Int[Array, ""]
 
 
@@ -40,7 +41,7 @@ class Tick(NamedTuple):
     """What changes from step to step. It is data, so that one compiled program serves every round."""
 
     learning_rate: Float[Numbers, "*steps"]
-    first_face: Int[Numbers, "*steps"]
+    first_showing: Int[Numbers, "*steps"]
     faces: Int[Numbers, "*steps"]  # for each restart; 0 skips the step
     projects: Bool[Numbers, "*steps"]
 
@@ -65,7 +66,7 @@ def step(restart: Restart, scores: Scores, gradient: Pattern, tick: Tick, rules:
     direction, adam = _ADAM.update(gradient, restart.adam)
     updates = jax.tree.map(lambda way, reach: -tick.learning_rate * reach * way, direction, rules.reach)
     numbers: Any = optax.apply_updates(restart.pattern._replace(family=None), updates)
-    moved = clip(numbers._replace(family=restart.pattern.family))
+    moved = clip(numbers._replace(family=restart.pattern.family), rules.levels)
     moved = moved._replace(
         colours=jnp.where(tick.projects, project(moved.colours, rules.paints), moved.colours)
     )

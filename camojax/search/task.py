@@ -52,6 +52,7 @@ class Task:
     schedule: Schedule
     opacity: float
     seed: int
+    surfaces: Float[np.ndarray, "faces 3 112 112"] | None = None  # with them, the camera painter is used
 
     def starts(self) -> Pattern:
         """Population after population."""
@@ -61,16 +62,18 @@ class Task:
 
     def rules(self, space: Space) -> Rules:
         paints = space.palette.colours if space.palette else np.zeros((1, 3), np.float32)
-        return Rules(self.schedule.reach(space), paints, np.int32(self.schedule.patience or 2**31 - 1))  # type: ignore[arg-type]
+        limits: list[Any] = [
+            paints,
+            np.array(space.levels, np.float32),
+            np.int32(self.schedule.patience or 2**31 - 1),
+        ]
+        return Rules(self.schedule.reach(space), *limits)
 
     def objective(self, targets: Sequence[Target], in_bfloat16: Collection[str]) -> Objective:
         stacks = tuple(_stack(group, in_bfloat16) for group in by_network(targets))
-        fields: list[Any] = [
-            self.crops,
-            self.masks,
-            np.float32(self.opacity),
-            np.float32(self.schedule.focus),
-        ]
+        draws = np.random.SeedSequence(self.seed).generate_state(2)
+        numbers = np.float32(self.opacity), np.float32(self.schedule.focus)
+        fields: list[Any] = [self.crops, self.masks, self.surfaces, draws, *numbers]
         return Objective(stacks, *fields)
 
 

@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from camojax.painting.flat import paint_face
-from camojax.patterns.pattern import FAMILIES, make_pattern
+from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
+from camojax.patterns.pattern import make_pattern
 from camojax.patterns.rendering import render, render_picture
 
 RGB = 255 * np.eye(3)
 draw = jax.jit(render)
 patterns = st.builds(
     make_pattern,
-    st.sampled_from(sorted(FAMILIES)),
+    st.sampled_from(PAPER_FAMILIES),
     st.floats(1 / 16, 1 / 2),
     st.floats(0, math.pi),
     st.floats(0, 3),

@@ -25,9 +25,9 @@ def test_scaling_gives_what_was_asked(preset, restarts, steps):
 
 
 def test_ticks_by_hand():
-    ticks = Schedule((Round(8, 2, 1, 0.2), Round(2, 3, 4, 0.1)), 2).ticks(constrained=True, faces_held=7)
+    ticks = Schedule((Round(8, 2, 1, 0.2), Round(2, 3, 4, 0.1)), 2).ticks(constrained=True)
     np.testing.assert_allclose(ticks.learning_rate, [0.2, 0.1, 0.1, 0.075, 0.025], rtol=1e-6)
-    assert ticks.first_face.tolist() == [0, 1, 2, 6, 3]
+    assert ticks.first_showing.tolist() == [0, 1, 2, 6, 10]
     assert ticks.projects.tolist() == [False, True, False, True, False]
 
 

@@ -171,7 +171,7 @@ def test_the_step_lowers_for_a_tpu(monkeypatch):
     arguments = (
         take(begin_search(task).restarts, slice(8)),
         np.ones(8, bool),
-        task.schedule.ticks(False, 12),
+        task.schedule.ticks(False),
         *fixed,
     )
     step = jax.jit(
