@@ -23,6 +23,7 @@ class Shot(NamedTuple):
     name: str
     path: Path
     labels: dict[str, str]  # person, pattern and the manifest's other columns
+    source: str = ""  # the shot that it was made from, which it is never compared with
 
     @property
     def person(self) -> str:

@@ -48,7 +48,8 @@ class Study:
         self.kept = [by_name[name] for name in faces.names]
         self.index = {name: index for index, name in enumerate(faces.names)}
         unpainted = np.flatnonzero([shot.pattern == UNPAINTED for shot in self.kept])
-        self.pairs = _comparisons(faces, unpainted)
+        sources = [self.index.get(shot.source, index) for index, shot in enumerate(self.kept)]
+        self.pairs = _comparisons(faces, unpainted, sources)
         # A photo's comparisons lie side by side.
         self.bounds = np.searchsorted(self.pairs.first, np.arange(len(self.kept) + 1))
         self.painted = ~np.isin(self.pairs.first, unpainted)
@@ -98,7 +99,7 @@ class Study:
                 for model in models
             },
             **describe_models(models),
-            "verdict": [_verdict(name, entry) for name, entry in sorted(painted.items(), key=_worst_first)],
+            "verdict": verdicts(painted),
             "caveat": (SIMULATED if simulated else REAL).format(", ".join(model.name for model in models)),
             "warnings": list(self._warnings()),
             "notes": list(self._notes(models, columns)),
@@ -198,8 +199,8 @@ def _pairs(first: Indices, second: Indices, same: bool) -> Pairs:
     return Pairs(first, second, np.full(len(first), same), np.zeros(len(first), int))
 
 
-def _comparisons(faces: Faces, unpainted: Indices) -> Pairs:
-    """Every photo with every unpainted photo of its person, but for itself and its copies."""
+def _comparisons(faces: Faces, unpainted: Indices, sources: Sequence[int]) -> Pairs:
+    """Every photo with every unpainted photo of its person, but for itself, its source and their copies."""
     anchors: dict[int, dict[str, int]] = defaultdict(dict)
     for index in unpainted:
         anchors[faces.people[index]].setdefault(faces.digests[index], index)
@@ -207,7 +208,7 @@ def _comparisons(faces: Faces, unpainted: Indices) -> Pairs:
         (index, anchor)
         for index, person in enumerate(faces.people)
         for digest, anchor in anchors[person].items()
-        if digest != faces.digests[index]
+        if digest not in (faces.digests[index], faces.digests[sources[index]])
     ]
     first, second = np.array(pairs, int).reshape(-1, 2).T
     return _pairs(first, second, True)
@@ -224,6 +225,10 @@ def _group(shots: Sequence[Shot], column: str) -> dict[str, list[Shot]]:
     for shot in shots:
         groups[shot.labels[column]].append(shot)
     return dict(groups)
+
+
+def verdicts(conditions: Mapping[str, Json]) -> list[str]:
+    return [_verdict(name, entry) for name, entry in sorted(conditions.items(), key=_worst_first)]
 
 
 def _worst_first(condition: tuple[str, Json]) -> float:

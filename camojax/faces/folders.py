@@ -11,10 +11,11 @@ MAX_PHOTOS = 100_000
 MASKS_FOLDER = "masks"
 CONTACT_SHEET = "contact-sheet.jpg"
 PREPARED_RECORD = "prepared.json"
+KITS_RECORD = "kits.json"
 SUFFIXES = frozenset("jpg jpeg jpe jfif png heic heif hif webp avif tif tiff bmp gif ppm pgm".split())  # noqa: SIM905
 
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", CONTACT_SHEET}
-_MARKS_OF_A_RUN = {PREPARED_RECORD, "results.json"}
+_MARKS_OF_A_RUN = {PREPARED_RECORD, KITS_RECORD, "results.json"}
 
 
 def list_photos(folder: Path, besides: Path | None = None) -> list[str]:

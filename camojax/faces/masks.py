@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from camojax.faces.alignment import move_points, view
+from camojax.faces.alignment import Transform, move_points, view
 from camojax.faces.mesh import Mesh
 from camojax.faces.photos import UnusablePhoto, read_photo
 from camojax.types import CROP
@@ -24,19 +24,24 @@ _SUBPIXEL_BITS = 4
 
 def drawn_mask(side: int = CROP) -> Mask:
     """One mask for every aligned face, which needs no model."""
+    return place_drawn_mask(view(0, 0, side / CROP), (side, side))
+
+
+def place_drawn_mask(from_crop: Transform, shape: Sequence[int]) -> Mask:
+    """The drawn mask in a picture of `shape` (height, width)."""
     angle = np.linspace(0, 2 * np.pi, 64, endpoint=False)
     circle = np.column_stack([np.cos(angle), np.sin(angle)])
     # Squarer than an ellipse, and wider at the brow than at the jaw.
     egg = np.sign(circle) * abs(circle) ** 0.87
     egg[:, 0] *= 1 - 0.1 * egg[:, 1]
-    shapes = [
+    outlines = [
         egg * (39.8, 48) + (56, 69.3),
         circle * (7.8, 2.4) + (38.8, 52.2),
         circle * (7.8, 2.4) + (73.2, 52.2),
         circle * (15.4, 6.2) + (56, 92),
     ]
-    face, *holes = (move_points(shape, view(0, 0, side / CROP)) for shape in shapes)
-    return _fill([face], holes, (side, side))
+    face, *holes = (move_points(outline, from_crop) for outline in outlines)
+    return _fill([face], holes, shape)
 
 
 def mesh_mask(mesh: Mesh, shape: Sequence[int] = (CROP, CROP)) -> Mask:

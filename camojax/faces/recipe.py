@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from camojax.errors import InputError, require_choice
 from camojax.faces.alignment import TEMPLATE, Photo, move_points, zoom_of
 from camojax.faces.detection import YUNET, Aligned, Detector, YuNet, align_photo
 from camojax.faces.likeness import ALIGNED_LIKENESS, likeness
-from camojax.faces.masks import drawn_mask, mesh_mask, read_mask
-from camojax.faces.mesh import MESH_MODEL, MeshFinder
+from camojax.faces.masks import Mask, drawn_mask, mesh_mask, place_drawn_mask, read_mask
+from camojax.faces.mesh import MESH_MODEL, MeshFinder, move_mesh
 from camojax.faces.onnx_detectors import load_onnx_detector
 from camojax.faces.parsing import Parser, load_parser, split_parser
 from camojax.faces.photos import UnusablePhoto, photo_size, read_photo
@@ -106,7 +107,7 @@ class Recipe:
     def prepare(self, path: Path, mask_file: Path | None) -> bytes | str:
         """A `RECORD`'s bytes, or why the photo cannot be used."""
         try:
-            photo, aligned = self._align(path)
+            photo, aligned = self.align(path)
         except UnusablePhoto as error:
             return error.reason
         record = np.zeros((), RECORD)
@@ -124,8 +125,18 @@ class Recipe:
             record["mask"] = mesh_mask(record["mesh"]) if self._find_mesh else self._drawn
         return record.tobytes() if record["mask"].any() else "no skin was found"
 
-    def _align(self, path: Path) -> tuple[Photo, Aligned]:
-        photo = read_photo(path, WORKING_SIDE)
+    def skin_in(self, photo: Photo, aligned: Aligned) -> Mask:
+        """The mesh's mask or the drawn one, over the whole photo, with edges as soft as a crop's."""
+        back, shape = np.linalg.inv(aligned.transform), photo.shape[:2]
+        if self._find_mesh:
+            mask = mesh_mask(move_mesh(self._find_mesh(aligned.crop), back), shape)
+        else:
+            mask = place_drawn_mask(back, shape)
+        return cv2.blur(mask, (int(zoom_of(back)) | 1,) * 2)
+
+    def align(self, path: Path, least_side: int | None = WORKING_SIDE) -> tuple[Photo, Aligned]:
+        """The photo, at full size without `least_side`, and its central face. Raises `UnusablePhoto`."""
+        photo = read_photo(path, least_side)
         unchanged = photo, Aligned(photo, np.eye(3))
         may_be_crop = self._has_crops and photo.shape[:2] == (CROP, CROP)
         if may_be_crop:

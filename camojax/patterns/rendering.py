@@ -26,7 +26,7 @@ def band_position(pattern: Pattern, u: Field, v: Field) -> Field:
     return across / pattern.width + pattern.phase
 
 
-def colour_at(pattern: Pattern, u: Field, v: Field, edge: float) -> Float[Array, "*points 3"]:
+def colour_at(pattern: Pattern, u: Field, v: Field, edge: float | Array) -> Float[Array, "*points 3"]:
     """The pattern's RGB at each point. Edges ramp over `edge` crop widths, which gives shape a gradient."""
     position = band_position(pattern, u, v)
     count = len(pattern.colours)

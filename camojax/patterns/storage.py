@@ -40,6 +40,12 @@ class NamedPattern:
         """The space that its random controls come from."""
         return Space((self.pattern.family_name,), len(self.pattern.colours), self.palette)
 
+    @property
+    def seed(self) -> int:
+        """Its search's, which drew the split. Under another, searched people would be reported on."""
+        seed = self.origin.get("seed")
+        return seed if isinstance(seed, int) else 0
+
     def has_seen(self, model: str, digest: str) -> bool:
         return model in self.seen or digest in self.seen.values()
 

@@ -5,9 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import jinja2
-
-from camojax.files.writing import png_bytes, write_bytes
+from camojax.files.writing import png_bytes
 from camojax.patterns.palettes import to_hex
 from camojax.patterns.rendering import render_picture
 from camojax.patterns.storage import NamedPattern
@@ -15,6 +13,7 @@ from camojax.reports import charts
 from camojax.reports.evaluation_tables import simulation_tables
 from camojax.reports.study_tables import study_tables
 from camojax.reports.tables import Table
+from camojax.reports.templating import write_page
 from camojax.types import CROP, Json
 
 
@@ -30,12 +29,8 @@ def write_report(
 
 
 def write_study_report(out: Path, results: Json) -> None:
-    _write(
-        out,
-        "Simulated study" if results["simulated"] else "Study of painted faces",
-        results,
-        study_tables(results),
-    )
+    title = "Simulated study" if results["simulated"] else "Study of painted faces"
+    _write(out, "Generated photos" if "generated" in results else title, results, study_tables(results))
 
 
 def _write(
@@ -46,21 +41,12 @@ def _write(
     cards: Sequence[Json] = (),
     restarts: Sequence[charts.Chart] = (),
 ) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("camojax.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     histograms = [
         charts.histogram_chart(model, histogram, results["thresholds"][model])
         for model, histogram in results["histograms"].items()
     ]
-    page = environment.get_template("report.html").render(
-        title=title, results=results, tables=tables, cards=cards, histograms=histograms, restarts=restarts
-    )
-    write_bytes(out / "report.html", page.encode(errors="replace"))
+    parts = {"tables": tables, "cards": cards, "histograms": histograms, "restarts": restarts}
+    write_page(out / "report.html", title=title, results=results, **parts)
 
 
 def _card(named: NamedPattern) -> Json:

@@ -1,7 +1,7 @@
 """The tables of a study of faces that were really painted."""
 
 from camojax.metrics.rates import MIN_PEOPLE
-from camojax.reports.tables import Cell, Table, rate_cells
+from camojax.reports.tables import Cell, Table, rate_cell, rate_cells, share
 from camojax.types import Json
 
 
@@ -13,6 +13,8 @@ def study_tables(results: Json) -> list[Table]:
     )
     rows = [([name], _cells(results, entry)) for name, entry in results["conditions"].items()]
     tables = [Table("rates", "Still recognised", caption, ["pattern"], headings, rows)]
+    if "generated" in results:
+        tables.insert(0, _generated_table(results))
     if results["faces"]["people"] < MIN_PEOPLE:
         tables.append(_photo_table(results))
     for number, (column, values) in enumerate(results["breakdowns"].items(), 1):
@@ -35,6 +37,23 @@ def _cells(results: Json, entry: Json) -> list[Cell]:
         Cell(str(entry["photos"])),
         Cell(str(entry["lost"])),
     ]
+
+
+def _generated_table(results: Json) -> Table:
+    """The paper's Table 4."""
+    columns = results["generated"]["columns"]
+    rows = [
+        ([model], [rate_cell(column["rates"].get(model)) for column in columns])
+        for model in results["thresholds"]
+    ]
+    for label, key in (("mean", "mean"), ("mean with flat paint", "flat_mean")):
+        rows.append(([label], [Cell("" if c[key] is None else share(c[key])) for c in columns]))
+    caption = (
+        "The share of comparisons that match, each picture against its person's other original photos. "
+        "The control is regenerated without paint: where it falls below the originals, the image model "
+        "changed the faces. Flat paint is the simulation, on the same photos."
+    )
+    return Table("generated", "Generated photos", caption, ["model"], [c["name"] for c in columns], rows)
 
 
 def _photo_table(results: Json) -> Table:

@@ -2,11 +2,13 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from camojax.console import note
 from camojax.errors import InputError, require_range
+from camojax.evaluation.calibration import Calibrated
 from camojax.evaluation.manifest import Shot, read_folders, read_manifest
 from camojax.evaluation.study import Study, require_study_size
 from camojax.faces.loading import Preparation
@@ -43,28 +45,40 @@ def study(
     shots = _read_shots(faces, manifest)
     require_study_size(shots)
     recognisers = load_recognisers(models)
-    given = _read_thresholds(Path(thresholds).expanduser(), recognisers) if thresholds else {}
-    prepared = prepare_files(
-        [shot.path for shot in shots],
-        Preparation(detector=detector, aligned=aligned, skin="drawn"),  # nothing is painted, so no mesh
-        names=[shot.name for shot in shots],
-        people=[shot.person for shot in shots],
-    )
-    plan = Study(shots, prepared, seed)
-    calibrated = [plan.calibrate(recogniser, given.get(recogniser.name)) for recogniser in recognisers]
+    given = read_thresholds(thresholds, recognisers)
+    plan, calibrated = prepare_study(shots, recognisers, given, Preparation(detector, aligned=aligned), seed)
     results = plan.run(calibrated, simulated)
     paths = {"faces": faces, "manifest": manifest, "thresholds": thresholds, "detector": detector}
     results["settings"] = {flag: path and str(path) for flag, path in paths.items()} | {"aligned": aligned}
     results["seconds"] = time.monotonic() - started
+    write_study(make_output_folder(out, "study"), plan, calibrated, results)
+    return results
 
-    folder = make_output_folder(out, "study")
+
+def prepare_study(
+    shots: Sequence[Shot],
+    recognisers: Sequence[Recogniser],
+    thresholds: Mapping[str, float],
+    preparation: Preparation,
+    seed: int,
+) -> tuple[Study, list[Calibrated]]:
+    prepared = prepare_files(
+        [shot.path for shot in shots],
+        replace(preparation, skin="drawn"),  # nothing is painted, so no mesh
+        names=[shot.name for shot in shots],
+        people=[shot.person for shot in shots],
+    )
+    plan = Study(shots, prepared, seed)
+    return plan, [plan.calibrate(recogniser, thresholds.get(recogniser.name)) for recogniser in recognisers]
+
+
+def write_study(folder: Path, plan: Study, calibrated: Sequence[Calibrated], results: Json) -> None:
     write_json(folder / "results.json", results)
     write_csv(folder / "pairs.csv", plan.pair_columns, plan.pair_rows(calibrated))
     write_latex(folder / "tables", study_tables(results))
     write_study_report(folder, results)
     show_study(results)
     note(f"The report is {folder / 'report.html'}")
-    return results
 
 
 def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[Shot]:
@@ -77,7 +91,10 @@ def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[S
     return read_folders(folder)
 
 
-def _read_thresholds(path: Path, recognisers: Sequence[Recogniser]) -> dict[str, float]:
+def read_thresholds(run: str | Path | None, recognisers: Sequence[Recogniser]) -> dict[str, float]:
+    if not run:
+        return {}
+    path = Path(run).expanduser()
     path = path / "results.json" if path.is_dir() else path
     thresholds = {}
     text = read_text(path)

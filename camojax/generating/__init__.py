@@ -1,0 +1,1 @@
+"""The stage in which an image model repaints the faces."""

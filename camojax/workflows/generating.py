@@ -1,0 +1,111 @@
+"""`generate`: have an image model repaint the faces, and score what it returns."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from camojax.console import note
+from camojax.errors import InputError
+from camojax.files.writing import make_output_folder, require_unused
+from camojax.generating.kits import Kit, export_kits, list_kits
+from camojax.generating.plan import KitSettings, Plan, draw_plan, read_plan
+from camojax.generating.scoring import as_generated, list_shots
+from camojax.generating.service import ImageService, describe_load
+from camojax.patterns.storage import load_patterns
+from camojax.recognisers.loading import Spec, load_recognisers
+from camojax.types import Json
+from camojax.workflows.compiling import cached_programs
+from camojax.workflows.studying import prepare_study, read_thresholds, write_study
+
+IMAGE_MODEL = "gpt-image-2.6-sunburst"
+
+
+@cached_programs()
+def generate(
+    *,
+    pattern: str | Path | Sequence[str | Path] | None = None,
+    out: str | Path | None = None,
+    models: Spec | Sequence[Spec] | None = None,
+    thresholds: str | Path | None = None,
+    send: bool = False,
+    image_model: str | None = None,
+    **options: Any,
+) -> Json:
+    """Writes the kits, with `send` has them filled, and with `models` scores the results that they hold.
+
+    `options` are the fields of `KitSettings`. Returns the folder and the counts, and any scores.
+    """
+    if image_model and not send:
+        raise InputError("--image_model needs --send, which lets the faces leave this machine.")
+    if thresholds and not models:
+        raise InputError("--thresholds needs --models: name the recognisers to score with.")
+    service = ImageService(image_model or IMAGE_MODEL) if send else None
+    recognisers = load_recognisers(models) if models else []
+    given = read_thresholds(thresholds, recognisers)
+    folder, plan = _open_plan(out, pattern, options)
+    kits = list_kits(folder, plan)
+    with _alone_in(folder):
+        export_kits(plan, kits)
+        if service and (waiting := _waiting(kits)):
+            service.send(waiting)
+        found = {kit.folder: path for kit in kits if (path := kit.result())}
+        state = {"folder": str(folder), "kits": len(kits), "results": len(found)}
+        note(f"{len(found)} of the {len(kits)} kits in {folder / 'kits'} hold a result.")
+        if waiting := _waiting(kits):
+            note(
+                "Give a kit's pictures and prompt to an image model, save the result in its folder, and "
+                f"run this again with --out {folder}. Or --send would upload {describe_load(waiting)}."
+            )
+        if not recognisers:
+            note("--models scores the results.")
+            return state
+        if not any(kit.named is named for kit in kits if kit.folder in found for named in plan.chosen):
+            note("There is nothing to score until a kit with your pattern holds a result.")
+            return state
+        settings = plan.settings
+        shots = list_shots(kits, found)
+        study, calibrated = prepare_study(shots, recognisers, given, settings.preparation, settings.seed)
+        results = as_generated(study.run(calibrated, simulated=True), plan, kits, found, recognisers)
+        results["settings"] = dataclasses.asdict(settings) | {"thresholds": thresholds and str(thresholds)}
+        scores = next(path for n in itertools.count(1) if not (path := folder / f"scores-{n}").exists())
+        write_study(scores, study, calibrated, results)
+    return results | state
+
+
+def _open_plan(out: str | Path | None, pattern: Any, options: Json) -> tuple[Path, Plan]:
+    flags = {flag: value for flag, value in options.items() if value is not None}
+    for flag in {"faces", "detector"} & flags.keys():  # so that a rerun works from any folder
+        path = Path(flags[flag]).expanduser()
+        flags[flag] = str(path.resolve() if path.exists() else flags[flag])
+    patterns = load_patterns(pattern) if pattern else []
+    if out and (plan := read_plan(folder := Path(out).expanduser())):
+        plan.require_same(folder, patterns, flags)
+        return folder, plan
+    if not patterns or "faces" not in flags:
+        raise InputError("Give --pattern and --faces to make kits, or the --out of a run that made some.")
+    require_unused(out)
+    flags.setdefault("seed", patterns[0].seed)
+    plan = draw_plan(patterns, KitSettings(**flags))
+    folder = make_output_folder(out, "generate")
+    plan.save(folder)
+    return folder, plan
+
+
+def _waiting(kits: Sequence[Kit]) -> list[Kit]:
+    return [kit for kit in kits if not (kit.result() or kit.refused)]
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two runs at once would pay for each picture twice."""
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another generate is at work in {folder}: wait for it to end.") from None
+    with lock:
+        yield
