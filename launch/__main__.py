@@ -9,7 +9,7 @@ from launch.command import run
 
 
 def main() -> int:
-    commands = {name: importlib.import_module(f"launch.{name}") for name in workflows.__all__}
+    commands = {name: importlib.import_module(f"launch.{name}") for name in dir(workflows)}
     name, *argv = sys.argv[1:] or ["--help"]
     if name in commands:
         return run(name, commands[name].__doc__, commands[name].FLAGS, argv)

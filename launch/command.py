@@ -1,5 +1,6 @@
 """What every command does: parse flags, call its workflow, and turn bad input into one line."""
 
+import logging
 import os
 import sys
 import textwrap
@@ -33,7 +34,7 @@ def run(
         return 0
     try:
         given = _parse(known, argv)
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        _quieten_libraries()
         getattr(workflows, command)(**given)
     except (InputError, flags.Error) as error:
         return _fail(str(error), 2)
@@ -64,6 +65,15 @@ def _parse(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any]:
         if given.get(name) in ("", []) or (flag.required and name not in given):
             raise InputError(f"--{name} needs a value. {flag.help}")
     return given
+
+
+def _quieten_libraries() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    for name in (
+        "absl",
+        "asyncio",
+    ):  # through which orbax logs a traceback for each error that it also raises
+        logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
 def _help(command: str, summary: str, known: Mapping[str, Flag]) -> str:

@@ -20,6 +20,8 @@ FLAGS = {
     "seed": Flag(INTEGER, "Decides the split and the controls. Default: that of the first pattern's search."),
     "opacity": shared.OPACITY,
     "opacities": Flag(LIST, "Further opacities to score. Default: 0.3,0.4,0.5."),
+    "judge": Flag(SWITCH, "Also paint whole photos and detect faces again. Default: if faces have meshes."),
+    "stages": Flag(LIST, "Folders from `study` or `generate`, to compare their order of the patterns."),
     "distractors": Flag(TEXT, "A folder of other people's photos, to enlarge the gallery."),
     "previews": Flag(SWITCH, "Also write previews.png, which shows the patterns on some of the faces."),
     "random_patterns": Flag(

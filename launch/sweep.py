@@ -17,6 +17,7 @@ FLAGS = {
         TEXT, "`quick` (default; a laptop), `thorough` (an accelerator) or `paper` (Algorithm 1)."
     ),
     "objective": Flag(TEXT, "`ensemble`: one pattern against all models. `each`: restarts on each model."),
+    "realism": Flag(TEXT, "`flat`, or `camera` (the default of `thorough`): a 3D face, a hand and a camera."),
     "restarts": Flag(
         INTEGER, "Starting points. Default: 64; `paper` has 10 for each model, family and mode."
     ),

@@ -25,7 +25,7 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Program:
-    """`program(weights, *inputs)` gives a tuple of outputs. Models that differ only in weights have equal programs."""
+    """Called with weights and inputs, it gives the outputs. Equal for models that differ only in weights."""
 
     signature: str
     nodes: Sequence[Node] = field(compare=False, repr=False)
@@ -35,7 +35,7 @@ class Program:
     def __call__(self, weights: dict[str, ArrayLike], *inputs: ArrayLike) -> tuple[Array, ...]:
         values = weights | dict(zip(self.inputs, inputs, strict=True))
         for node in self.nodes:
-            results = run_node(node, [values[name] if name else None for name in node.inputs])
+            results = run_node(node, [values[name] for name in node.inputs])
             values.update(zip(node.outputs, results, strict=True))
         return tuple(jnp.asarray(values[name]) for name in self.outputs)
 
@@ -50,7 +50,7 @@ class Converted:
 
 
 def convert(model: Path | onnx.ModelProto, input_shapes: Sequence[Shape] | None = None) -> Converted:
-    """Converts for fixed shapes: those given, or those declared with a free batch as 1. `jax.vmap` batches it."""
+    """For fixed shapes: those given, or those declared with a free batch as 1. `jax.vmap` batches it."""
     if not isinstance(model, onnx.ModelProto):
         try:
             return convert(read_model(model), input_shapes)
@@ -118,7 +118,7 @@ def _dtype(entry: onnx.ValueInfoProto) -> np.dtype:
 
 def _extract(graph: Graph) -> tuple[Program, dict[str, np.ndarray]]:
     """Names everything by its position, so that the exporter's names do not tell equal graphs apart."""
-    names = {"": ""} | {name: f"input {index}" for index, name in enumerate(graph.inputs)}
+    names = {name: f"input {index}" for index, name in enumerate(graph.inputs)}
     weights: dict[str, np.ndarray] = {}
 
     def rename(name: str, role: str = "constant") -> str:

@@ -28,10 +28,6 @@ def _binary(function: Callable[[Array, Array], Array]) -> Operator:
     return lambda node, *inputs: reduce(function, jnp.broadcast_arrays(*inputs))
 
 
-def _divide(a: Array, b: Array) -> Array:
-    return lax.div(a, b)  # truncates integers, as ONNX does
-
-
 def _cast(node: Node, x: Array) -> Array:
     if node.attrs["to"] in FLOAT_TYPES:
         return x.astype(float)
@@ -65,7 +61,7 @@ ELEMENTWISE: dict[str, Operator] = {
     "Cast": _cast,
     "Clip": _clip,
     "Cos": _plain(jnp.cos),
-    "Div": _binary(_divide),
+    "Div": _binary(lax.div),  # truncates integers, as ONNX does
     "Dropout": lambda node, x, *unused: x,
     "Elu": lambda node, x: jax.nn.elu(x, node.attrs.get("alpha", 1.0)),
     "Equal": _binary(jnp.equal),
@@ -159,7 +155,8 @@ REDUCTIONS: dict[str, Operator] = {
 }
 
 # These work along `attrs["axes"]`, so any layout serves once the axes are renumbered.
-ALONG_AXES: dict[str, Operator] = REDUCTIONS | {
+ALONG_AXES: dict[str, Operator] = {
+    **REDUCTIONS,
     "Concat": lambda node, *inputs: jnp.concatenate(inputs, *node.attrs["axes"]),
     "LogSoftmax": lambda node, x: jax.nn.log_softmax(x, tuple(node.attrs["axes"])),
     "LpNormalization": _lp_normalise,
@@ -186,6 +183,14 @@ def _reshape(node: Node, x: Array) -> Array:
     )
 
 
+def _with_attribute(function: Callable[..., Array], name: str) -> Operator:
+    return lambda node, x: function(x, node.attrs.get(name))
+
+
+def _expand(node: Node, x: Array) -> Array:
+    return jnp.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(node.attrs["shape"])))
+
+
 def _flatten(node: Node, x: Array) -> Array:
     axis = node.attrs.get("axis", 1)
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
@@ -206,20 +211,20 @@ def _gather(node: Node, x: Array, indices: Array | None = None) -> Array:
 # These need their inputs' axes in ONNX's own order.
 ORDERED: dict[str, Operator] = {
     "Einsum": lambda node, *inputs: jnp.einsum(node.attrs["equation"], *inputs),
-    "Expand": lambda node, x: jnp.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(node.attrs["shape"]))),
+    "Expand": _expand,
     "Flatten": _flatten,
     "Gather": _gather,
     "MatMul": _matmul,
     "Reshape": _reshape,
-    "Squeeze": lambda node, x: jnp.squeeze(x, node.attrs.get("axes")),
-    "Tile": lambda node, x: jnp.tile(x, node.attrs["repeats"]),
-    "Transpose": lambda node, x: x.transpose(node.attrs["perm"]),
-    "Unsqueeze": lambda node, x: jnp.expand_dims(x, node.attrs["axes"]),
+    "Squeeze": _with_attribute(jnp.squeeze, "axes"),
+    "Tile": _with_attribute(jnp.tile, "repeats"),
+    "Transpose": _with_attribute(jnp.transpose, "perm"),
+    "Unsqueeze": _with_attribute(jnp.expand_dims, "axes"),
 }
 
 OPERATORS = ELEMENTWISE | ALONG_AXES | WINDOWED | ORDERED
 
 
 def run_node(node: Node, inputs: list[Any]) -> list[Array]:
-    results = OPERATORS[node.op](node, *(x if x is None else jnp.asarray(x) for x in inputs))
+    results = OPERATORS[node.op](node, *map(jnp.asarray, inputs))
     return results if isinstance(results, list) else [results]

@@ -119,11 +119,13 @@ def _visit(node: Node, source: onnx.NodeProto, graph: Graph, traced: dict[str, A
         ]
         graph.constants[node.outputs[0]] = shape if node.op == "Shape" else np.asarray(shape.prod())
     elif not any(name in traced for name in node.inputs):
-        results = _evaluate(source, node.opset, {name: value(name) for name in node.inputs if name})
+        results: Sequence[Any] = _evaluate(
+            source, node.opset, {name: value(name) for name in node.inputs if name}
+        )
         graph.constants |= {name: _widen(result) for name, result in zip(node.outputs, results, strict=False)}
     else:
         for part in standard_form(node, graph):
-            x, *others = (value(name) if name else None for name in part.inputs)
+            x, *others = (value(name) for name in part.inputs)
             if part.op in WINDOWED:
                 results = [jnp.moveaxis(y, -1, 1) for y in run_node(part, [jnp.moveaxis(x, 1, -1), *others])]
             else:

@@ -1,7 +1,8 @@
-"""The patterns to teach with: random ones, those that hurt the teacher most, and those that fool the student."""
+"""Patterns to teach with: random ones, the teacher's hardest, and those that fool the student."""
 
 from collections import deque
 
+import jax
 import numpy as np
 
 from camojax.distilling.lessons import Lessons
@@ -62,5 +63,5 @@ def _near(patterns: Pattern, count: int, rng: np.random.Generator) -> Pattern:
     chosen, spread = patterns.take(rng.integers(len(patterns.width), size=count)), rng.random(count)
     width, angle, phase = rng.normal(size=(3, count)) * spread[None] * np.array([[0.008], [0.2], [0.8]])
     colours = np.tile(rng.normal(size=(count, 3, 3)), (1, CYCLE // 3, 1)) * 50 * spread[:, None, None]
-    moved = Pattern(chosen.family, *map(np.add, chosen[1:5], (width, angle, phase, colours)), chosen.shape)
+    moved = jax.tree.map(np.add, chosen, Pattern(0, width, angle, phase, colours, 0))
     return Pattern(*map(np.asarray, clip(moved)))

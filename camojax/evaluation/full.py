@@ -9,6 +9,7 @@ import numpy as np
 from camojax.evaluation.calibration import Calibrated
 from camojax.evaluation.controls import Controls, ControlSettings
 from camojax.evaluation.gallery import measure_gallery, strangers_among
+from camojax.evaluation.judge import Judge
 from camojax.evaluation.operating_points import faces_in, false_matches, measure_operating_points
 from camojax.evaluation.scoring import (
     Coat,
@@ -24,6 +25,7 @@ from camojax.metrics.rates import Similarities, cosines, estimate_difference, es
 from camojax.patterns.storage import NamedPattern
 from camojax.types import Json
 
+JUDGED_OPACITIES = (0, 0.3, 0.5, 0.7, 0.9)  # at 0, the camera alone
 PAIR_COLUMNS = (
     "model",
     "paint",
@@ -42,7 +44,7 @@ class Listing(NamedTuple):
     """Cosines for pairs.csv."""
 
     model: Calibrated
-    paint: str  # "none", "random", "first" or "both"
+    paint: str  # "none", "random", "first", "both" or "judged"
     pattern: str
     opacity: float
     pairs: Pairs
@@ -66,7 +68,9 @@ class Evaluation:
         seed: int,
         settings: ControlSettings,
         distractors: Faces | None = None,
+        judge: Judge | None = None,
     ) -> None:
+        self.judge = judge
         self.split, self.patterns, self.opacity, self.seed = split, patterns, opacity, seed
         self.pairs = split.report.matching
         self.people = split.faces.people[self.pairs.first]
@@ -89,7 +93,8 @@ class Evaluation:
         digests, search, report = self.split.faces.digests, self.split.search, self.split.report
         clean = {digests[index] for index in np.concatenate([*search[:2], *report[:2]])}
         painted = {(coat.key, digests[index]) for coat, index in self.worn}
-        return len(painted), len(clean) + len(self.strangers)
+        coats = len(self.patterns) + len({self.opacity, *JUDGED_OPACITIES}) if self.judge else 0
+        return len(painted) + coats * len(np.unique(self.pairs.first)), len(clean) + len(self.strangers)
 
     def run(self, models: Sequence[Calibrated]) -> Json:
         scores, found, gains = [], {}, []
@@ -100,13 +105,29 @@ class Evaluation:
             found[model.name] = controls | self._measure(model, scores[-1])
             gains += its_gains
             model.painted.clear()  # memory holds one model's embeddings at a time
-        results = summarise_scores(models, scores, self.split, self.patterns, self.opacity, self.seed, gains)
+        results = summarise_scores(
+            models, scores, self.split, self.patterns, self.opacity, self.seed, gains, self.judge
+        )
+        if self.judge:
+            results["judged"]["opacities"] = self._judge_opacities(models, self.judge)
         if self.distractors:
             results["notes"].append(
                 f"The gallery holds {len(self.strangers):,} distractors. Left out, as the same photo or "
                 f"folder name is among the faces: {len(self.distractors.names) - len(self.strangers):,}."
             )
         return results | {"evaluation": found}
+
+    def _judge_opacities(self, models: Sequence[Calibrated], judge: Judge) -> Json:
+        """The first pattern at each opacity. Lists these cosines, and every pattern's at the run's own."""
+        lead, *others = self.patterns
+        levels = sorted({self.opacity, *JUDGED_OPACITIES})
+        tried = [(lead, level) for level in levels] + [(named, self.opacity) for named in others]
+        coats = [Coat(named.pattern, level) for named, level in tried]
+        for model, table in zip(models, judge.score(models, self.pairs, coats).similarities, strict=True):
+            for (named, level), values in zip(tried, table, strict=True):
+                self.listings.append(Listing(model, "judged", named.name, level, self.pairs, values))
+        measured = judge.measure(models, self.pairs, coats[: len(levels)])
+        return {f"{level:g}": row for level, row in zip(levels, measured, strict=True)}
 
     def _measure(self, model: Calibrated, scores: Scores) -> Json:
         report = self.split.report

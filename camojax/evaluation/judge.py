@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -22,7 +21,8 @@ from camojax.faces.mesh import MeshFinder
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.photos import read_photo
 from camojax.faces.recipe import WORKING_SIDE, load_detector
-from camojax.types import CROP
+from camojax.metrics.rates import estimate_rate, recognised
+from camojax.types import CROP, Json
 
 COATS_AT_ONCE = 16  # on each of a batch of faces, which bounds memory
 CROP_MARGIN = 56  # a detector needs room around a face that comes as an aligned crop
@@ -48,7 +48,7 @@ class Judge:
         )
         self._vectors: dict[tuple[Calibrated, str, int], np.ndarray] = {}
         self._lost: dict[tuple[str, int], bool] = {}
-        self.from_crops = False  # whether some face had no whole photo
+        self._from_crops = False  # whether some face had no whole photo
 
     def score(
         self, models: Sequence[Calibrated], pairs: Pairs, coats: Sequence[Coat | Sequence[Coat]]
@@ -78,6 +78,33 @@ class Judge:
         lost = [[self._lost.get((coat.key, index), False) for coat, index in row] for row in rows]
         return Judged(np.array(tables), np.array(lost))
 
+    def measure(
+        self, models: Sequence[Calibrated], pairs: Pairs, coats: Sequence[Coat | Sequence[Coat]]
+    ) -> list[Json]:
+        """For each entry of `coats`, each model's rate, and on how many pairs the detector lost the face."""
+        (tables, lost), people = self.score(models, pairs, coats), self.faces.people[pairs.first]
+        return [
+            {
+                "rates": {
+                    model.name: estimate_rate(recognised(table[row], model.threshold), people)
+                    for model, table in zip(models, tables, strict=True)
+                },
+                "lost": int(lost[row].sum()),
+                "pairs": len(people),
+            }
+            for row in range(len(coats))
+        ]
+
+    def notes(self, measured: Json) -> list[str]:
+        lost = (
+            f"Under the judge the detector lost {measured['lost']:,} of {measured['pairs']:,} painted faces. "
+            "They stay in the rate, scored with their unpainted alignment."
+        )
+        return [
+            lost,
+            *["The judge had aligned crops, not whole photos, so it padded them."] * self._from_crops,
+        ]
+
     def photograph(self, index: int, coats: Sequence[Coat]) -> list[tuple[Crop, bool]]:
         """The crop that a recogniser would get under each coat, and whether the detector lost the face."""
         scene, results = self.scene(index), []
@@ -97,8 +124,8 @@ class Judge:
         if not np.array_equal(photo, faces.crops[index]) and (found := align_photo(photo, self._detector)):
             crop, transform = found
         else:
-            self.from_crops, crop = True, faces.crops[index]
-            photo = cv2.copyMakeBorder(crop, *[CROP_MARGIN] * 4, cv2.BORDER_REPLICATE)
+            self._from_crops, crop = True, faces.crops[index]
+            photo = np.pad(crop, [(CROP_MARGIN, CROP_MARGIN)] * 2 + [(0, 0)], "edge")
             transform = view(CROP_MARGIN, CROP_MARGIN, 1)
         mask = faces.masks[index] if faces.mask_kind in ("parser", "files") else None
         return make_scene(photo, transform, self._find_mesh(crop), self._mean_face, mask)

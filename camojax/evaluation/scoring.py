@@ -1,7 +1,7 @@
 """Painted faces through a recogniser, each once, and the choice between patterns."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -134,10 +134,12 @@ def rank_patterns(
     patterns: Sequence[Pattern],
     opacity: float,
     halving: bool = False,
+    score: Callable[[Pairs, Sequence[Coat]], Float[np.ndarray, "models coats pairs"]] | None = None,
 ) -> Ranking:
     """Orders patterns by their mean rate over the models, then by their mean similarity.
 
     With `halving`, each round drops the worse half and any clear loser, and the last one left ends it.
+    `score` takes the place of flat paint.
     """
     pairs = spread_over(pairs.matching, RANKING_PAIRS[-1])
     coats = [Coat(pattern, opacity) for pattern in patterns]
@@ -145,8 +147,9 @@ def rank_patterns(
     rates, used = np.zeros((alive, len(models))), np.zeros(alive, int)
     for size in RANKING_PAIRS if halving else RANKING_PAIRS[-1:]:
         part, running = pairs.take(slice(size)), order[:alive].copy()
-        tables = np.array(
-            [similarity_table(model, faces, part, [coats[i] for i in running]) for model in models]
+        worn = [coats[i] for i in running]
+        tables = (
+            score(part, worn) if score else np.array([similarity_table(m, faces, part, worn) for m in models])
         )
         outcomes = np.array([recognised(t, model.threshold) for t, model in zip(tables, models, strict=True)])
         rates[running], used[running] = outcomes.mean(axis=2).T, len(part.first)

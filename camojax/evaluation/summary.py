@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.evaluation.calibration import Calibrated
+from camojax.evaluation.judge import Judge
 from camojax.evaluation.scoring import Coat, Wearing, painted_embeddings, similarity_table
 from camojax.evaluation.wording import PAPER_GAP, Gain, control_warnings, transfer_verdict
 from camojax.faces.collection import Split
@@ -37,11 +38,16 @@ class Scores(NamedTuple):
 
 
 def summarise(
-    models: Sequence[Calibrated], split: Split, patterns: Sequence[NamedPattern], opacity: float, seed: int
+    models: Sequence[Calibrated],
+    split: Split,
+    patterns: Sequence[NamedPattern],
+    opacity: float,
+    seed: int,
+    judge: Judge | None = None,
 ) -> Json:
     """`rates`, `estimates` and the verdict are the first pattern's; `patterns` has them for every one."""
     scores = [score_model(model, split, patterns, opacity, seed) for model in models]
-    return summarise_scores(models, scores, split, patterns, opacity, seed)
+    return summarise_scores(models, scores, split, patterns, opacity, seed, judge=judge)
 
 
 def random_wearing(split: Split, like: NamedPattern, opacity: float, seed: int) -> list[Wearing]:
@@ -71,6 +77,7 @@ def summarise_scores(
     opacity: float,
     seed: int,
     further_gains: Sequence[Gain] = (),
+    judge: Judge | None = None,
 ) -> Json:
     people = split.faces.people[split.report.matching.first]
     estimates, histograms, gains = {}, {}, []
@@ -88,7 +95,23 @@ def summarise_scores(
         for name, values in score.flat.items():
             flat[name][model.name] = estimate_rate(recognised(values, model.threshold), people)
         warnings += _not_a_number_warnings(model, score)
-    described = {named.name: _describe(named, models, flat[named.name]) for named in patterns}
+    stages: Json = {name: {"flat": rates} for name, rates in flat.items()}
+    how, notes = "paint laid flat on photos", [*split.notes, *few_people_notes(models, people)]
+    judged: Json = {}
+    if judge:
+        random = [coat for coat, _ in random_wearing(split, patterns[0], opacity, seed)]
+        coats = [Coat(named.pattern, opacity) for named in patterns]
+        control, *rows = judge.measure(models, split.report.matching, [random, *coats])
+        judged = {"judged": {"random": control, "patterns": dict(zip(stages, rows, strict=True))}}
+        stages = {
+            name: {"judged": row["rates"]} | stages[name] for name, row in zip(stages, rows, strict=True)
+        }
+        how = "paint wrapped on faces by a simulated hand and camera (judged), or laid flat (painted),"
+        notes += judge.notes(rows[0])
+    notes += [
+        f"{m.name} has made-up weights, so its rates mean nothing." for m in models if m.recogniser.made_up
+    ]
+    described = {named.name: _describe(named, models, stages[named.name]) for named in patterns}
     verdict, *more = described[patterns[0].name]["verdict"]
     return {
         "rates": {
@@ -99,11 +122,12 @@ def summarise_scores(
             f"With {patterns[0].name}, the first pattern: {verdict}" if patterns[1:] else verdict,
             *more,
         ],
-        "caveat": f"This is simulation: paint laid flat on photos at opacity {opacity:g}, and scored on "
+        "caveat": f"This is simulation: {how} at opacity {opacity:g}, and scored on "
         f"{', '.join(estimates)} only. {PAPER_GAP}",
         "warnings": warnings + control_warnings([*gains, *further_gains]),
-        "notes": [*split.notes, *few_people_notes(models, people)],
+        "notes": notes,
         "estimates": estimates,
+        **judged,
         "patterns": described,
         "histograms": histograms,
         "faces": split.description,
@@ -144,10 +168,10 @@ def few_people_notes(models: Sequence[Calibrated], people: Indices) -> list[str]
     return notes
 
 
-def _describe(named: NamedPattern, models: Sequence[Calibrated], flat: Json) -> Json:
+def _describe(named: NamedPattern, models: Sequence[Calibrated], stages: Json) -> Json:
     seen = [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)]
-    verdict = transfer_verdict(flat, seen)
-    return {"pattern": named_to_json(named), "seen": seen, "rates": {"flat": flat}, "verdict": verdict}
+    verdict = transfer_verdict(stages["judged" if "judged" in stages else "flat"], seen)
+    return {"pattern": named_to_json(named), "seen": seen, "rates": stages, "verdict": verdict}
 
 
 def _other_split_warnings(named: NamedPattern, split: Split, seed: int) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from camojax.errors import InputError
 from camojax.evaluation.calibration import Calibrated
+from camojax.evaluation.judge import Judge
 from camojax.evaluation.scoring import rank_patterns
 from camojax.faces.collection import Split
 from camojax.patterns.pattern import Pattern
@@ -17,16 +18,17 @@ MAX_FINALISTS = 32
 
 
 def choose_winners(
-    task: Task, progress: Progress, models: Sequence[Calibrated], split: Split
+    task: Task, progress: Progress, models: Sequence[Calibrated], split: Split, judge: Judge | None = None
 ) -> list[NamedPattern]:
     """The best of each population on its own models, in order of how they do on all the models."""
     found, halving = found_patterns(task, progress), task.schedule.patience is None
 
-    def ranked(rows: Sequence[int], judges: Sequence[Calibrated]) -> list[int]:
+    def ranked(rows: Sequence[int], voters: Sequence[Calibrated]) -> list[int]:
         if len(rows) == 1:
             return list(rows)
         patterns = [found.take(row) for row in rows]
-        ranking = rank_patterns(judges, split.faces, split.choose, patterns, task.opacity, halving)
+        score = (lambda pairs, coats: judge.score(voters, pairs, coats).similarities) if judge else None
+        ranking = rank_patterns(voters, split.faces, split.choose, patterns, task.opacity, halving, score)
         return [rows[place] for place in ranking.order]
 
     best = []
@@ -72,6 +74,7 @@ def _named(
     origin = {
         "seed": task.seed,
         "protocol": split.protocol,
+        "realism": "flat" if task.surfaces is None else "camera",
         "restart": row,
         "dead_gradients": float(progress.restarts.dead[row] / progress.restarts.steps[row]),
         "finished": place is not None,

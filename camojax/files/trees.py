@@ -1,5 +1,8 @@
 """Nested dicts of arrays as orbax checkpoints. No call waits for another process of a multi-process job."""
 
+import errno
+import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -24,8 +27,13 @@ def save_tree(path: Path, tree: Weights) -> None:
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         # A rename cannot replace a folder, so each save is a numbered one inside `path`.
         fresh = Path(scratch, "tree", "0")
-        with _checkpointer() as checkpointer:
-            checkpointer.save(fresh, jax.tree.map(np.asarray, tree))
+        try:
+            with _checkpointer() as checkpointer:
+                checkpointer.save(fresh, jax.tree.map(np.asarray, tree))
+        except (OSError, ValueError) as error:  # tensorstore's errors are ValueErrors that quote the system's
+            code = re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))
+            number = int(code[1]) if code else errno.EIO
+            raise OSError(number, os.strerror(number), str(path)) from error
         older = _versions(path)
         try:
             if older:

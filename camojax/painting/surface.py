@@ -1,4 +1,4 @@
-"""What paint needs to know of a face, worked out once: where on the pattern each pixel lies, and its light."""
+"""What paint needs of a face, worked out once: where on the pattern each pixel lies, and its light."""
 
 from typing import TypeAlias
 
@@ -28,7 +28,7 @@ def wrap_places(
     triangles: Int[np.ndarray, "triangles 3"],
     size: tuple[int, int] = (CROP, CROP),
 ) -> Places:
-    """Each vertex carries its place, so bands turn with the head. Off the mesh, a pixel takes the nearest's."""
+    """Vertices carry their places, so bands turn with the head. Off the mesh, the nearest pixel's holds."""
     corners = mesh[triangles]
     owners = np.full(size, -1, np.int32)
     outlines = np.round(corners[..., :2] * 16).astype(np.int32)
@@ -39,7 +39,9 @@ def wrap_places(
     # A corner's weight is the area of the triangle that the pixel makes with the other two.
     x, y = corners[owners, :, 0] - columns[..., None], corners[owners, :, 1] - rows[..., None]
     areas = np.roll(x, -1, -1) * np.roll(y, 1, -1) - np.roll(x, 1, -1) * np.roll(y, -1, -1)
-    weights = np.maximum(areas * np.sign(areas.sum(axis=-1, keepdims=True)), 1e-9)
+    total = areas.sum(axis=-1, keepdims=True)
+    # A pixel on an edge may lie just outside its triangle; one seen edge-on must not send it far.
+    weights = np.maximum(areas * np.sign(total), 1e-9 - 0.2 * np.abs(total))
     blended = np.einsum("hwc,hwcp->hwp", weights, places[triangles][owners])
     return (blended / weights.sum(axis=-1, keepdims=True)).astype(np.float32)
 

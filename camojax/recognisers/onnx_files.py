@@ -99,7 +99,5 @@ def _embedding_output(converted: Converted, path: Path) -> int:
         raise ConversionError("none of its outputs is one vector for each face: give a face recogniser")
     index = next((i for i in vectors if "emb" in names[i].lower()), vectors[0])
     if len(vectors) > 1:
-        note(
-            f'{path}: taking {names[index]!r} as the embedding. output = "NAME" in its TOML file chooses another.'
-        )
+        note(f"{path}: taking {names[index]!r} as the embedding. `output` in its TOML file can change that.")
     return index

@@ -89,7 +89,7 @@ def read_settings(model: Path, known: Json | None = None) -> ModelSettings:
     if path is None:
         raise InputError(
             f"{model} needs {wanted.name} beside it, since preprocessing is never guessed. Write these four "
-            f"lines, with your model's values (it reads (pixel - mean) / std, pixels from 0 to 255): {EXAMPLE}"
+            f"lines with your model's values (it reads (pixel - mean) / std, pixels 0 to 255): {EXAMPLE}"
         )
     try:
         return parse_settings((known or {}) | tomllib.loads(read_text(path)))

@@ -12,13 +12,55 @@ Row = tuple[Sequence[str], Sequence[Cell]]
 def simulation_tables(results: Json) -> list[Table]:
     tables = [closing_table(results)]
     if len(results["patterns"]) > 1 or "evaluation" in results:
-        tables.append(transfer_table(results))
+        tables += [
+            transfer_table(results, stage) for stage in next(iter(results["patterns"].values()))["rates"]
+        ]
+    if "opacities" in results.get("judged", {}):
+        tables.append(_judged_opacity_table(results))
+    if results.get("stages") and (len(results["patterns"]) > 2 or len(results["stages"]) > 1):
+        tables.append(_stage_table(results))
     if "evaluation" in results:
         for key, (title, caption, labels, make_rows) in _SECTIONS.items():
             by_model = {model: found[key] for model, found in results["evaluation"].items() if found[key]}
             if by_model and (rows := list(make_rows(results, by_model))):
                 tables.append(Table(key, title, caption, labels, list(by_model), rows))
     return tables
+
+
+def _judged_opacity_table(results: Json) -> Table:
+    name, lead = next(iter(results["patterns"].items()))
+    rows = [
+        (
+            [opacity],
+            [*rate_cells(results, row["rates"], lead["seen"]), Cell(f"{row['lost']:,} of {row['pairs']:,}")],
+        )
+        for opacity, row in results["judged"]["opacities"].items()
+    ]
+    caption = (
+        f"The share of pairs still recognised with {name}. Faces that the detector lost stay in the rate."
+    )
+    headings = [*results["thresholds"], "lost"]
+    return Table("judged_opacities", "Opacity under the judge", caption, ["opacity"], headings, rows)
+
+
+def _stage_table(results: Json) -> Table:
+    rows = [
+        (
+            row["stages"],
+            [
+                Cell(str(row["patterns"])),
+                Cell("not measured" if row["correlation"] is None else f"{row['correlation']:.2f}"),
+            ],
+        )
+        for row in results["stages"]
+    ]
+    caption = (
+        "Whether two stages put the patterns in the same order: Spearman's correlation of their mean rates. "
+        "It takes three patterns that both stages name, and means little with fewer than ten."
+    )
+    return Table(
+        "stages", "Order across stages", caption, ["stage", "and"], ["patterns", "correlation"], rows
+    )
 
 
 def _across(by_model: Json, *path: str) -> Json:

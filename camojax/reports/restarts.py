@@ -15,7 +15,7 @@ from camojax.types import Json
 
 
 def describe_restarts(task: Task, progress: Progress, winners: Sequence[NamedPattern]) -> list[Json]:
-    """`loss` and `rate` are on the search faces: the best step's, or the mean of the last round's later half."""
+    """`loss` and `rate` are on the search faces: at the best step, or over the last round's later half."""
     starts, found = task.starts(), found_patterns(task, progress)
     names = {winner.origin["restart"]: winner.name for winner in winners}
     ends = np.cumsum([0] + [stage.steps for stage in task.schedule.rounds])

@@ -49,31 +49,43 @@ def rate_cells(
 
 
 def closing_table(results: Json) -> Table:
+    """Where there is a judge, its rates come first."""
     name, lead = next(iter(results["patterns"].items()))
+    estimates = results["estimates"]
+    columns = {
+        kind: {model: row[kind] for model, row in estimates.items()}
+        for kind in next(iter(estimates.values()))
+    }
+    painted = next(iter(columns["painted"].values()))
+    people = f"{painted['people']:,} {'person' if painted['people'] == 1 else 'people'}"
+    caption = (
+        f"The share of {painted['total']:,} same-person pairs, of {people}, that still match: "
+        f"unpainted (clean), with a random pattern on the first photo, and with {name} on it (painted). "
+    )
+    if "judged" in results:
+        columns = {
+            "judged": lead["rates"]["judged"],
+            "judged random": results["judged"]["random"]["rates"],
+        } | columns
+        caption += "The judge wraps the paint on the whole photo, compresses that, and finds the face again. "
     rows = [
         (
             [model],
             [
                 *(
-                    rate_cell(rate, kind == "painted" and model in lead["seen"])
-                    for kind, rate in rates.items()
+                    rate_cell(rates[model], kind in ("judged", "painted") and model in lead["seen"])
+                    for kind, rates in columns.items()
                 ),
-                Cell(f"{results['thresholds'][model]:.3f}", results["models"][model]["threshold_source"]),
+                Cell(f"{threshold:.3f}", results["models"][model]["threshold_source"]),
             ],
         )
-        for model, rates in results["estimates"].items()
+        for model, threshold in results["thresholds"].items()
     ]
-    kinds = next(iter(results["estimates"].values()))
-    people = f"{kinds['painted']['people']:,} {'person' if kinds['painted']['people'] == 1 else 'people'}"
-    caption = (
-        f"The share of {kinds['painted']['total']:,} same-person pairs, of {people}, that still match: "
-        f"unpainted (clean), with a random pattern on the first photo, and with {name} on it (painted). "
-        "Lower is better for the wearer."
-    )
-    return Table("rates", "Still recognised", caption, ["model"], [*kinds, "threshold"], rows)
+    caption += "Lower is better for the wearer."
+    return Table("rates", "Still recognised", caption, ["model"], [*columns, "threshold"], rows)
 
 
-def transfer_table(results: Json) -> Table:
+def transfer_table(results: Json, stage: str) -> Table:
     rows = [
         (
             [
@@ -82,13 +94,12 @@ def transfer_table(results: Json) -> Table:
                 ", ".join(entry["pattern"]["searched_on"]) or "unknown",
                 name,
             ],
-            rate_cells(results, entry["rates"]["flat"], entry["seen"]),
+            rate_cells(results, entry["rates"][stage], entry["seen"]),
         )
         for name, entry in results["patterns"].items()
     ]
     return Table(
-        "transfer",
-        "Transfer",
+        *(("transfer", "Transfer") if stage == "flat" else ("judged_transfer", "Transfer under the judge")),
         "The share of pairs still recognised, for each pattern on each model.",
         ["mode", "family", "searched on", "pattern"],
         list(results["thresholds"]),

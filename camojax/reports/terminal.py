@@ -12,11 +12,12 @@ from camojax.types import Json
 
 
 def show_results(results: Json) -> None:
-    """For a sweep or an evaluation. Of the intervals, only the painted rate's is shown."""
+    """For a sweep or an evaluation. Of the intervals, only the leading rate's is shown."""
     table = closing_table(results)
-    painted = list(table.headings).index("painted")
-    rows = [(labels, [*cells[:-1], Cell(cells[painted].detail or "none")]) for labels, cells in table.rows]
-    _show([table._replace(headings=[*table.headings[:-1], "95 % interval"], rows=rows)], results)
+    lead = "judged" if "judged" in results else "painted"
+    place = list(table.headings).index(lead)
+    rows = [(labels, [*cells[:-1], Cell(cells[place].detail or "none")]) for labels, cells in table.rows]
+    _show([table._replace(headings=[*table.headings[:-1], f"95 % interval ({lead})"], rows=rows)], results)
 
 
 def show_study(results: Json) -> None:

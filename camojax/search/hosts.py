@@ -90,6 +90,13 @@ def decide_on_first(decide: Callable[[], Any]) -> Any:
     return outcome["value"]
 
 
+def on_first(action: Callable[[], Tree]) -> Tree | None:
+    """Runs `action` on the first process alone, and stops them all if it refuses."""
+    results: list[Tree] = []
+    decide_on_first(lambda: results.append(action()))
+    return results[0] if results else None
+
+
 def require_alike(values: Json) -> None:
     """Processes that were given different work would give a wrong result, or wait for ever."""
     first = decide_on_first(lambda: values)

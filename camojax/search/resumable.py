@@ -39,20 +39,16 @@ def run_search(
 ) -> Outcome:
     """Starts or resumes. Of several processes, only the first has a `folder`."""
     started = time.monotonic()
-    stored = hosts.decide_on_first(lambda: (folder and read_record(folder.path) or {}).get("automatic"))
+    earlier = read_record(folder.path) if folder else None
+    stored = hosts.decide_on_first(lambda: earlier and earlier.get("automatic"))
     automatic = stored or _choose(task, chunk, precision)
     if stored and chunk:  # a smaller device may need it, and it changes only rounding
         automatic = stored | {"chunk": chunk}
     progress, before = begin_search(task), 0.0
-
-    def open_run() -> float:
-        nonlocal progress, before
-        assert folder is not None
-        folder.write_record(**record, automatic=automatic)
-        progress, before = folder.restore(progress)
-        return before
-
-    before = hosts.decide_on_first(open_run)
+    if restored := hosts.on_first(
+        lambda: folder and folder.open(record | {"automatic": automatic}, progress)
+    ):
+        progress, before = restored
     progress = hosts.broadcast(progress)
     if progress.done.any():
         console.note(

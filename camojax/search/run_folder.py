@@ -5,7 +5,6 @@ import shutil
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -22,15 +21,31 @@ FORMAT = 1
 RECORD, RESULTS, CHECKPOINT = "run.json", "results.json", "checkpoint"
 
 
-def require_new_or_run(out: str | Path) -> None:
-    """Refuses a folder that holds anything but a sweep."""
-    path = Path(out).expanduser()
-    if path.exists() and not (path / RECORD).is_file() and (not path.is_dir() or any(path.glob("[!.]*"))):
-        raise InputError(f"--out {out} is in use, and not by a sweep: name a new or empty folder.")
+def require_resumable(out: str | Path | None, record: Json) -> None:
+    """Refuses a folder that holds anything but a sweep with the `flags` and `inputs` in `record`."""
+    if out is None or not (path := Path(out).expanduser()).exists():
+        return
+    if not (earlier := read_record(path)):
+        if not path.is_dir() or any(path.glob("[!.]*")):
+            raise InputError(f"--out {out} is in use, and not by a sweep: name a new or empty folder.")
+        return
+    for part, now in json.loads(json.dumps(record)).items():
+        before = earlier[part]
+        changes = [
+            f"--{key} was {json.dumps(before.get(key))}, not {json.dumps(now.get(key))}"
+            if part == "flags"
+            else f"{key} changed"
+            for key in before | now
+            if before.get(key) != now.get(key)
+        ]
+        if changes:
+            raise InputError(
+                f"--out {out} holds another run ({'; '.join(changes)}): undo that, or name a new folder."
+            )
 
 
-def read_record(out: str | Path) -> Json | None:
-    path = Path(out).expanduser() / RECORD
+def read_record(folder: Path) -> Json | None:
+    path = folder / RECORD
     if not path.is_file():
         return None
     try:
@@ -40,21 +55,6 @@ def read_record(out: str | Path) -> Json | None:
     except (ValueError, LookupError, TypeError):
         pass
     raise InputError(f"{path} is damaged, or from a newer camojax: name another --out.")
-
-
-def require_same(out: str | Path, part: str, now: Json) -> None:
-    """Refuses to go on with a run whose `flags` or `inputs` were different."""
-    before = (read_record(out) or {}).get(part, now)
-    now = json.loads(json.dumps(now))
-    if changed := [key for key in {**before, **now} if before.get(key) != now.get(key)]:
-        words = (
-            [f"--{key} was {json.dumps(before.get(key))}, not {json.dumps(now.get(key))}" for key in changed]
-            if part == "flags"
-            else [f"{key} changed" for key in changed]
-        )
-        raise InputError(
-            f"--out {out} holds another run ({'; '.join(words)}): undo that, or name a new folder."
-        )
 
 
 class RunFolder:
@@ -75,15 +75,17 @@ class RunFolder:
         for leftover in (*path.glob(".partial-*"), *path.glob("*/.partial-*")):  # of a killed run
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
 
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / RESULTS).is_file()
+
     def close(self) -> None:
         self._writer.shutdown()
         self._lock.release()
 
-    def write_record(self, **record: Any) -> None:
+    def open(self, record: Json, blank: Progress) -> tuple[Progress, float]:
+        """Writes run.json. Returns the checkpoint and the seconds that it took, or `blank` without one."""
         write_json(self.path / RECORD, {"format": FORMAT, **record})
-
-    def restore(self, blank: Progress) -> tuple[Progress, float]:
-        """The latest checkpoint and the seconds that it took, or `blank` if there is none."""
         if not (self.path / CHECKPOINT).exists():
             return blank, 0.0
         tree = load_tree(self.path / CHECKPOINT)

@@ -89,7 +89,11 @@ class Schedule:
 
 
 SCHEDULES = {
-    "quick": Schedule((Round(64, 10, 1, 0.25), Round(16, 12, 2, 0.15), Round(4, 30, 8, 0.08)), 1),
-    "thorough": Schedule((Round(64, 30, 4, 0.25), Round(16, 40, 16, 0.1), Round(4, 60, 64, 0.05)), 1),
+    "quick": Schedule(
+        (Round(64, 10, 1, 0.25), Round(16, 12, 2, 0.15), Round(4, 30, 8, 0.08)), 1, shape_rate=0.3
+    ),
+    "thorough": Schedule(
+        (Round(64, 30, 4, 0.25), Round(16, 40, 16, 0.1), Round(4, 60, 64, 0.05)), 1, shape_rate=0.3
+    ),
     "paper": Schedule((Round(10, 500, 32, 0.03),), 10, narrow_starts=False, patience=100),
 }

@@ -33,7 +33,8 @@ class Settings:
         total = teams * len(self.spaces) * self.schedule.rounds[0].restarts * self.schedule.steps
         if total > MAX_RESTART_STEPS:
             raise InputError(
-                f"--restarts times --steps, over all modes and models, is {total:,}: keep it to {MAX_RESTART_STEPS:,}."
+                f"--restarts times --steps, over all modes and models, is {total:,}: "
+                f"keep it to {MAX_RESTART_STEPS:,}."
             )
 
     def describe(self) -> Json:

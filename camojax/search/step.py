@@ -73,10 +73,10 @@ def step(restart: Restart, scores: Scores, gradient: Pattern, tick: Tick, rules:
 
     lower = sound & (scores.rate < restart.best_rate)
     better = lower | (sound & (scores.rate == restart.best_rate) & (scores.loss < restart.best_loss))
-    current = choose(sound, (moved, adam), (restart.pattern, restart.adam))
-    best = choose(better, (restart.pattern, scores.rate, scores.loss), restart[2:5])
-    stale = jnp.where(lower, 0, restart.stale + 1)
-    return Restart(*current, *best, stale, restart.steps + 1, restart.dead + (~sound | (size == 0)))
+    pattern, adam = choose(sound, (moved, adam), (restart.pattern, restart.adam))
+    best, rate, loss = choose(better, (restart.pattern, scores.rate, scores.loss), restart[2:5])
+    stale, dead = jnp.where(lower, 0, restart.stale + 1), restart.dead + (~sound | (size == 0))
+    return Restart(pattern, adam, best, rate, loss, stale, restart.steps + 1, dead)
 
 
 def choose(condition: Bool[Array, ""], if_true: Any, if_false: Any) -> Any:

@@ -17,7 +17,7 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 def cached_programs() -> Iterator[None]:
     """Turns JAX's persistent cache on, unless the caller has, and drops entries that a kill cut off."""
     folder = cache_folder("programs")
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     show = warnings.showwarning

@@ -54,9 +54,10 @@ def distil(
             }
             save_scout(folder, weights, card)
             note(
-                f"Stage {scores['stage']} of {len(STAGES)}, on the choosing people: accuracy {scores['accuracy']:.3f}, "
-                f"cosine with the teacher {scores['agreement']:.3f}, rank correlation over patterns "
-                f"{scores['rank_correlation']:.3f}."
+                "Stage {stage} of {stages}, on the choosing people: accuracy {accuracy:.3f}, cosine with the "
+                "teacher {agreement:.3f}, rank correlation over patterns {rank_correlation:.3f}.".format(
+                    stages=len(STAGES), **scores
+                )
             )
     note(f"Wrote {folder}. Use it as --models scout={folder}")
     return card | {"out": str(folder)}

@@ -14,10 +14,12 @@ from camojax.errors import InputError, require_range
 from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.controls import ControlSettings
 from camojax.evaluation.full import PAIR_COLUMNS, Evaluation
+from camojax.evaluation.judge import find_judge
 from camojax.evaluation.scoring import paint_crops, wearing
+from camojax.evaluation.stages import rank_correlations, read_stage, simulated_stages
 from camojax.faces.loading import Preparation, load_faces, load_split
 from camojax.files.writing import make_output_folder, require_unused, write_json, write_png
-from camojax.patterns.storage import NamedPattern, load_patterns
+from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.evaluation_tables import simulation_tables
 from camojax.reports.exports import write_csv, write_latex
@@ -42,6 +44,8 @@ def evaluate(
     opacity: float = DEFAULT_OPACITY,
     opacities: str | Sequence[float | str] = (0.3, 0.4, 0.5),
     distractors: str | Path | None = None,
+    judge: bool | None = None,
+    stages: str | Sequence[str | Path] = (),
     previews: bool = False,
     seed: int | None = None,
     out: str | Path | None = None,
@@ -65,16 +69,29 @@ def evaluate(
         raise InputError(
             f"--distractors {distractors} is not a folder: give a folder of other people's photos."
         )
-    seed = _search_seed(patterns[0]) if seed is None else seed
+    seed = patterns[0].seed if seed is None else seed
+    folders = stages.split(",") if isinstance(stages, str) else stages
+    later_stages = {str(folder): read_stage(folder) for folder in folders}
     recognisers = load_recognisers(models)
     split = load_split(faces, pairs=pairs, protocol=protocol, seed=seed, preparation=preparation)
     unmasked = Preparation(detector=preparation.detector, aligned=preparation.aligned, skin="drawn")
     others = load_faces(distractors, unmasked) if distractors else None
 
-    plan = Evaluation(split, patterns, opacity, levels, seed, settings, others)
+    plan = Evaluation(
+        split,
+        patterns,
+        opacity,
+        levels,
+        seed,
+        settings,
+        others,
+        find_judge(split.faces, seed, preparation.detector, judge),
+    )
     painted, clean = plan.forward_passes()
     note(f"Forward passes for each model: {painted:,} painted, and up to {clean:,} unpainted unless cached.")
-    results = plan.run([calibrate(recogniser, split) for recogniser in recognisers])
+    with cached_programs():
+        results = plan.run([calibrate(recogniser, split) for recogniser in recognisers])
+    results["stages"] = rank_correlations(simulated_stages(results) | later_stages)
     results["forward_passes"] = {"painted": painted, "unpainted": clean}
     results["settings"] = {
         "opacities": plan.opacities,
@@ -107,12 +124,6 @@ def _parse_opacities(opacities: str | Sequence[float | str]) -> list[float]:
     for level in levels:
         require_range("opacities", level, 0.01, 1)
     return levels
-
-
-def _search_seed(named: NamedPattern) -> int:
-    """The seed draws the split. Under another, people that were searched on would be reported on."""
-    seed = named.origin.get("seed")
-    return seed if isinstance(seed, int) else 0
 
 
 def _write_previews(path: Path, plan: Evaluation) -> None:

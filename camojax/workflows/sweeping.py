@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shlex
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -13,6 +14,7 @@ import jax
 from camojax.console import note
 from camojax.errors import require_choice, require_range
 from camojax.evaluation.calibration import Calibrated, calibrate
+from camojax.evaluation.judge import Judge, find_judge
 from camojax.evaluation.summary import summarise
 from camojax.evaluation.targets import make_task
 from camojax.evaluation.winners import choose_winners, leader_so_far
@@ -31,7 +33,7 @@ from camojax.reports.terminal import show_results
 from camojax.search import hosts
 from camojax.search.halving import count_evaluations
 from camojax.search.resumable import PRECISIONS, Outcome, run_search
-from camojax.search.run_folder import RESULTS, RunFolder, require_new_or_run, require_same
+from camojax.search.run_folder import RESULTS, RunFolder, require_resumable
 from camojax.search.settings import make_settings
 from camojax.search.task import Task
 from camojax.types import Json
@@ -39,6 +41,7 @@ from camojax.workflows.compiling import cached_programs
 
 BUILT_IN_MODEL = "scout"
 REPORTED_WINNERS = 6
+NO_MESH = "These faces have no mesh, so the camera painter laid its bands flat, and there was no judge."
 
 
 def sweep(
@@ -65,6 +68,9 @@ def sweep(
     preparing = {field.name for field in dataclasses.fields(Preparation)} & options.keys()
     preparation = Preparation(**{flag: options.pop(flag) for flag in preparing})
     settings = make_settings(**options)
+    camera = settings.realism == "camera"
+    if camera and faces is not None and not (preparation.skin or preparation.masks or preparation.parser):
+        preparation = dataclasses.replace(preparation, skin="mesh")  # bands need a mesh to turn with the head
     require_choice("precision", precision, PRECISIONS)
     require_range("chunk", 1 if chunk is None else chunk, 1, 4096)
     require_range("checkpoint_seconds", checkpoint_seconds, 0, 86_400)
@@ -72,44 +78,34 @@ def sweep(
     hosts.join(distributed, processes, process_id)
 
     with cached_programs(), ExitStack() as cleanup:
-        folder: RunFolder | None = None
-
-        def claim(inputs: Json | None) -> bool:
-            """Takes the folder, checks that any run in it is this one, and says whether that is finished."""
-            nonlocal folder
-            if out is not None:
-                require_new_or_run(out)
-            if folder is None and (inputs or (out is not None and Path(out).expanduser().exists())):
-                folder = cleanup.enter_context(closing(RunFolder(make_output_folder(out, "sweep"))))
-            if folder:
-                require_same(folder.path, "flags", flags)
-            if folder and inputs:
-                require_same(folder.path, "inputs", inputs)
-            return bool(folder and (folder.path / RESULTS).is_file())
-
-        hosts.decide_on_first(lambda: claim(None))
+        hosts.on_first(lambda: require_resumable(out, {"flags": flags}))
         recognisers = load_recognisers(models)
         settings.check_size(len(recognisers))
         split = load_split(faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation)
-        inputs = _fingerprints(recognisers, split)
-        hosts.require_alike(flags | inputs)
-        if hosts.decide_on_first(lambda: claim(inputs)):
+        record = {"flags": flags, "inputs": _fingerprints(recognisers, split)}
+        hosts.require_alike(flags | record["inputs"])
+        folder = hosts.on_first(
+            lambda: cleanup.enter_context(closing(RunFolder(make_output_folder(out, "sweep"))))
+        )
+        hosts.on_first(lambda: require_resumable(out, record))
+        if hosts.anywhere(bool(folder and folder.is_finished)):
             return _recall(folder.path) if folder else {}
 
+        judge = find_judge(split.faces, settings.seed, preparation.detector, None if camera else False)
+        if camera and split.faces.meshes is None:
+            split = dataclasses.replace(split, notes=(*split.notes, NO_MESH))
         calibrated = [calibrate(recogniser, split) for recogniser in recognisers]
         task = make_task(settings, calibrated, split)
-        record = {"flags": flags, "inputs": inputs}
         prepared = time.monotonic() - started
         outcome = run_search(task, folder, record, chunk, precision, checkpoint_seconds)
         if folder and (leader := leader_so_far(task, outcome.progress, calibrated, split)):
             _write_best(folder.path, leader)
         if not outcome.finished:
-            raise KeyboardInterrupt(
-                f"Stopped and saved. To go on, run the same command with --out {folder.path if folder else out}"
-            )
+            where = folder.path if folder else out
+            raise KeyboardInterrupt(f"Stopped and saved. To go on, run the same command with --out {where}")
         if folder is None:
             return {}
-        results = _conclude(folder, task, outcome, calibrated, split, record, prepared)
+        results = _conclude(folder, task, outcome, calibrated, split, judge, record, prepared)
     show_results(results)
     note(f"Wrote {folder.path}: the pattern is best.json and best.png, and report.html has the rest.")
     return results | {"out": str(folder.path)}
@@ -142,21 +138,23 @@ def _conclude(
     outcome: Outcome,
     models: Sequence[Calibrated],
     split: Split,
+    judge: Judge | None,
     record: Json,
     prepared: float,
 ) -> Json:
     started = time.monotonic()
-    winners = choose_winners(task, outcome.progress, models, split)
+    winners = choose_winners(task, outcome.progress, models, split, judge)
     _write_best(folder.path, winners[0])
     for winner in winners:
         save_pattern(folder.path / "winners" / f"{winner.name}.json", winner)
     restarts = describe_restarts(task, outcome.progress, winners)
     write_restarts(folder.path / "restarts.jsonl", restarts)
-    results = summarise(models, split, winners[:REPORTED_WINNERS], task.opacity, task.seed)
+    results = summarise(models, split, winners[:REPORTED_WINNERS], task.opacity, task.seed, judge)
     if [model.name for model in models] == [BUILT_IN_MODEL]:
         results["notes"].append(
-            "This run used only the built-in model, whose own score is no evidence about other recognisers. For "
-            f"evidence: python -m launch.evaluate --pattern {folder.path} --faces lfw --models opencv-sface,edgeface-xs"
+            "This run used only the built-in model, whose own score is no evidence about other recognisers. "
+            f"For evidence: python -m launch.evaluate --pattern {shlex.quote(str(folder.path))} --faces lfw "
+            "--models opencv-sface,auraface"
         )
     stages = {"preparing": prepared, "search": outcome.seconds, "scoring": time.monotonic() - started}
     results |= {

@@ -85,7 +85,8 @@ GRAPHS = {
     ),
     "pooling past the padding": (
         19,
-        "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,0,1], ceil_mode=1, count_include_pad=1>(x)",
+        "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,0,1], "
+        "ceil_mode=1, count_include_pad=1>(x)",
         {},
     ),
     "baked batch": (
@@ -168,8 +169,8 @@ def test_batch_norm_folds_away_and_maps_stay_channels_last():
 
 def test_gradient_matches_finite_differences():
     body = (
-        CONV
-        + "t = Tanh(c) d = Conv<group=4, strides=[2,2], pads=[1,0,1,1]>(t, k) g = Gelu(d) y = Softmax<axis=1>(g)"
+        CONV + "t = Tanh(c) d = Conv<group=4, strides=[2,2], pads=[1,0,1,1]>(t, k) "
+        "g = Gelu(d) y = Softmax<axis=1>(g)"
     )
     converted = convert(build(20, body, {"w": sample((4, 4, 3, 3)) / 6, "b": (4,), "k": (4, 1, 3, 3)}))
     check_grads(
@@ -178,7 +179,9 @@ def test_gradient_matches_finite_differences():
 
 
 def test_weights_listed_as_inputs_external_data_and_several_outputs(tmp_path):
-    text = "(float[4,4,3,3] w, float[N,4,9,8] x, float[2] unread) => (float[] c, float[] y) { c = Conv(x, w) y = Relu(c) }"
+    text = """(float[4,4,3,3] w, float[N,4,9,8] x, float[2] unread) => (float[] c, float[] y) {
+        c = Conv(x, w) y = Relu(c)
+    }"""
     model = make_model(text, w=(4, 4, 3, 3))
     (theirs,) = run_oracle(model, [sample()])
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)

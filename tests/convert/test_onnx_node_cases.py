@@ -14,16 +14,17 @@ from camojax.convert.graph import ConversionError
 from camojax.convert.model import convert
 from camojax.convert.specialising import OLDEST_OPSET, SUPPORTED
 
+FLOATS = "(FLOAT|FLOAT16|DOUBLE|BFLOAT16)"
 # Name pattern -> why the converter does not give the case's answer.
 EXCEPTIONS = {
     r"training": "training mode is refused",
     r"dropout.*mask|with_argmax": "outputs that only training uses are refused",
     r"tf_crop_and_resize": "this Resize mode crops detected regions, and is refused",
-    r"^test_cast(like)?_(?!(FLOAT|FLOAT16|DOUBLE|BFLOAT16)_to_(FLOAT|FLOAT16|DOUBLE|BFLOAT16)(_expanded)?$)": (
+    rf"^test_cast(like)?_(?!{FLOATS}_to_{FLOATS}(_expanded)?$)": (
         "casts of the picture to narrow or whole numbers leave no gradient"
     ),
     r"gemm.*empty|reduce_m.._empty_set": "a picture is never empty",
-    r"large_count_include_pad_is_1_ceil_mode_is_True": "it counts cells past the padding; onnxruntime does not",
+    r"large_count_include_pad_is_1_ceil_mode_is_True": "onnxruntime disagrees with it, as we do",
     r"uint8": "a byte input is taken as a float, so that it has a gradient",
     r"sequence|identity_opt|if_seq|if_opt|string": "only tensors of numbers are run",
 }

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from camojax.painting.flat import paint_face
-from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
+from camojax.patterns.families import FAMILIES, PAPER_FAMILIES, Family, register_family
 from camojax.patterns.pattern import make_pattern
-from camojax.patterns.rendering import render, render_picture
+from camojax.patterns.rendering import band_position, render, render_picture
+from camojax.patterns.space import Space
+from camojax.patterns.storage import NamedPattern, load_patterns, save_pattern
 
 RGB = 255 * np.eye(3)
 draw = jax.jit(render)
@@ -50,11 +52,32 @@ def test_the_saved_picture_is_the_scored_one(pattern):
 def test_gradients_match_finite_differences(family):
     weights = np.random.default_rng(0).normal(size=(112, 112, 3))
     with jax.enable_x64():
-        pattern = make_pattern(family, 0.11, 0.9, 0.4, [[200, 30, 90], [10, 220, 40], [70, 80, 250]])
+        shape = {name: 0.3 * low + 0.7 * high for name, (low, high) in FAMILIES[family].shape.items()}
+        pattern = make_pattern(family, 0.11, 0.9, 0.4, [[200, 30, 90], [10, 220, 40], [70, 80, 250]], shape)
         numbers = tuple(jnp.asarray(field, float) for field in pattern[1:])
         score = jax.jit(lambda *numbers: (render(type(pattern)(pattern.family, *numbers)) * weights).sum())
         check_grads(score, numbers, 1, ["rev"], eps=1e-8, rtol=1e-4)
         assert all(np.all(part != 0) for part in jax.grad(score, (0, 1, 2, 3))(*numbers))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_band_is_narrower_than_its_width(family):
+    rng = np.random.default_rng(0)
+    drawn, (u, v) = Space((family,)).sample(rng, 500), rng.uniform(-0.5, 0.5, (2, 500)).astype(np.float32)
+    slopes = jax.jit(jax.vmap(jax.grad(band_position, (1, 2))))(drawn, u, v)
+    assert 0.9 < (np.hypot(*slopes) * drawn.width).max() < 1.0001
+
+
+def test_a_family_of_ones_own(monkeypatch, tmp_path):
+    monkeypatch.setitem(FAMILIES, "level", None)  # so that it is removed afterwards
+    register_family(Family("level", lambda u, v, angle, height: v - height, {"height": (0, 0.25)}))
+    save_pattern(
+        tmp_path / "p.json", NamedPattern("p", make_pattern("level", 0.25, 0, 0, RGB, {"height": 0.25}))
+    )
+    (loaded,) = load_patterns(tmp_path / "p.json")
+    np.testing.assert_allclose(
+        draw(loaded.pattern)[:, 7], np.repeat(RGB[[0, 1, 2, 0]], 28, axis=0), atol=0.01
+    )
 
 
 def test_paint_goes_on_the_skin_alone():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from camojax import InputError, load_patterns
+from camojax.patterns.families import FAMILIES
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.space import Space
 from camojax.patterns.storage import NamedPattern, save_pattern
@@ -21,7 +22,7 @@ PLAIN = {
 @pytest.mark.parametrize("seed", range(5))
 def test_a_saved_pattern_comes_back_exactly(tmp_path, seed):
     palette = load_palette("desert") if seed % 2 else None
-    pattern = Space(colours=2 + seed, palette=palette).sample(np.random.default_rng(seed), 5).take(seed)
+    pattern = Space(tuple(FAMILIES), 2 + seed, palette).sample(np.random.default_rng(seed), 5).take(seed)
     saved = NamedPattern("p", pattern, palette, 0.3, ("a",), {"a": "1f"}, {"seed": seed})
     save_pattern(tmp_path / "p.json", saved)
     (loaded,) = load_patterns(tmp_path / "p.json")

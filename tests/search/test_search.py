@@ -8,6 +8,7 @@ import optax
 import pytest
 
 from camojax.convert import kernels
+from camojax.evaluation.targets import surfaces
 from camojax.painting.flat import paint_face
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.space import MAX_WIDTH, MIN_WIDTH, Space, clip
@@ -54,6 +55,17 @@ def test_a_batched_step_equals_each_restart_alone():
         for ours, wanted in zip(progress.restarts.pattern.take(row), pattern, strict=True):
             np.testing.assert_allclose(ours, wanted, rtol=1e-3, atol=1e-4)
     assert count_evaluations(task, progress) == 5 * 2 * 3 * 3
+
+
+def test_under_the_camera_restarts_share_draws_and_steps_do_not():
+    task = replace(make_task((3, 13, 1, 0.0)), surfaces=surfaces(faces(), np.arange(12)))
+    progress = begin_search(task)
+    for field in progress.restarts.pattern:
+        field[2] = field[0]
+    run(task, progress=progress)
+    np.testing.assert_allclose(progress.losses[0], progress.losses[2], atol=1e-5)
+    assert abs(progress.losses[0, 0] - progress.losses[0, 12]) > 1e-3  # the same face again
+    assert not progress.restarts.dead.any()
 
 
 def test_chunks_and_blocks_change_nothing():

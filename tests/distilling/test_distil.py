@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from camojax import InputError, load_recogniser, workflows
+from camojax.distilling import course
+from camojax.faces.loading import Preparation, load_split
+from tests.tiny_search import tiny_recogniser
+from tests.toy_faces import toy_faces, write_crops
+
+
+def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch):
+    faces = toy_faces(40)
+    folder = write_crops(tmp_path / "faces", faces.names, faces.crops)
+    used, vary = set(), course.vary_faces
+    monkeypatch.setattr(
+        course,
+        "vary_faces",
+        lambda faces, allowed, *rest: used.update(allowed) or vary(faces, allowed, *rest),
+    )
+    monkeypatch.setattr(course, "STAGES", ((0.5, 0.02), (0.5, 0.98)))
+    teacher, out = tiny_recogniser(), tmp_path / "out"
+    card = workflows.distil(faces=folder, aligned=True, models=[teacher], labels=600, examples=3000, out=out)
+
+    split = load_split(folder, preparation=Preparation(aligned=True))
+    held_out = split.faces.people[np.concatenate([*split.choose[:2], *split.report[:2]])]
+    assert used
+    assert not np.isin(split.faces.people[list(used)], held_out).any()
+    student = load_recogniser(f"scout={out}")
+    assert (student.threshold, student.teachers) == (card["threshold"], {teacher.name: teacher.digest})
+    assert card["agreement"] > 0.5
+    assert card["rank_correlation"] > 0.3
+
+
+def test_a_folder_that_holds_no_student_is_named(tmp_path):
+    with pytest.raises(InputError, match=tmp_path.name):
+        load_recogniser(f"scout={tmp_path}")
