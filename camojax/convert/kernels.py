@@ -1,6 +1,6 @@
 """Channels-last layers, lowered for a fast input gradient. Converted graphs and Flax networks share them.
 
-A kernel's type sets the precision of its products. Sums and activations are always float32.
+A kernel's type sets the precision of its products. Activations stay float32 between layers.
 """
 
 import math

@@ -14,6 +14,7 @@ from camojax.recognisers.recogniser import Recogniser
 from camojax.types import Embeddings, Indices, Json
 
 MIN_ACCURACY = 0.85  # on LFW, weak models pass 0.9, and a grossly wrong scaling leaves about 0.7
+MIN_STUDENT_ACCURACY = 0.7  # a distilled model is weaker, and its scaling cannot be wrong
 CHECKED_PAIRS = 400  # a broken model is stopped after this many, not after all
 
 
@@ -99,7 +100,7 @@ def _check_accuracy(recogniser: Recogniser, cache: CleanEmbeddings, faces: Faces
     sample = Pairs(*map(np.concatenate, zip(*kinds, strict=True)))
     similarities = _similarities(cache, faces, sample)
     score = accuracy(similarities, sample.same, best_threshold(similarities, sample.same))
-    if score < MIN_ACCURACY:
+    if score < (MIN_STUDENT_ACCURACY if recogniser.teachers else MIN_ACCURACY):
         raise _refusal(recogniser, f"at best it gets {score:.0%} of {2 * each} pairs right")
 
 
@@ -115,15 +116,20 @@ def _check_stored(
         embeddings, np.concatenate([faces.people[shown], -1 - portraits.people])
     )
     at = f"at its stored threshold of {threshold:.3f} it"
-    if (share := np.mean(~(strangers < threshold))) > 0.5:
+    # A student may well take one person for both portraits.
+    if (share := np.mean(~(strangers < threshold))) > 0.5 and not recogniser.teachers:
         raise _refusal(recogniser, f"{at} matches {share:.0%} of pairs of different people")
     if (share := np.mean(_similarities(cache, faces, sample) >= threshold)) < 0.5:
         raise _refusal(recogniser, f"{at} matches only {share:.0%} of pairs of one person")
 
 
 def _refusal(recogniser: Recogniser, evidence: str) -> InputError:
+    cure = (
+        "use a full model, such as --models opencv-sface, and check"
+        if recogniser.teachers
+        else "check mean, std, channels and template in its TOML file, and"
+    )
     return InputError(
         f"{recogniser.name} cannot tell these faces apart even unpainted ({evidence}), so no rate would mean "
-        "anything: check mean, std, channels and template in its TOML file, and that each folder of --faces "
-        "holds one person."
+        f"anything: {cure} that each folder of --faces holds one person."
     )

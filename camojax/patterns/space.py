@@ -17,6 +17,7 @@ MIN_WIDTH, MAX_WIDTH = 1 / 16, 1 / 2
 NARROW_WIDTH = 1.5 * MIN_WIDTH
 MIN_COLOURS, MAX_COLOURS = 2, 64
 PIGMENT_RANGE = (24, 236)  # the darkest and the brightest that paint is taken to be, in each channel
+LUMA = np.array([0.299, 0.587, 0.114])
 PAINT_TOLERANCE = 4  # levels that each channel may stray from its paint
 
 
@@ -33,33 +34,41 @@ class Space:
         return "constrained" if self.palette else "unconstrained"
 
     def sample(self, rng: np.random.Generator, count: int, narrow: bool = False) -> Pattern:
-        """Even draws, families in turn. `narrow` draws thin bands of saturated colour, as winners have."""
+        """Even draws, families in turn. `narrow` gives thin, saturated, contrasting bands, as winners have."""
         families = np.resize([list(FAMILIES).index(name) for name in self.families], count)
         width = rng.uniform(MIN_WIDTH, NARROW_WIDTH if narrow else MAX_WIDTH, count)
         angle = rng.uniform(0, math.pi, count)
         phase = rng.uniform(0, self.colours * self.free_phase, count)
-        if self.palette:
-            colours = self._draw_from(self.palette.colours, rng, count, distinct=narrow)
-        elif narrow:
-            corners = np.take(self.levels, np.indices((2, 2, 2)).reshape(3, 8).T)
-            colours = self._draw_from(corners, rng, count, distinct=True)
+        corners = np.take(self.levels, np.indices((2, 2, 2)).reshape(3, 8).T)
+        paints = self.palette.colours if self.palette else corners
+        if narrow:
+            colours = _contrasting(paints, rng, count, self.colours)
+        elif self.palette:
+            colours = rng.choice(paints, (count, self.colours))
         else:
             colours = rng.uniform(*self.levels, (count, self.colours, 3))
         shape = rng.uniform(*shape_bounds()[:, families])
         numbers = (field.astype(np.float32) for field in (width, angle, phase, colours, shape))
         return Pattern(families.astype(np.int32), *numbers)
 
-    def _draw_from(
-        self, paints: Float[np.ndarray, "paints 3"], rng: np.random.Generator, count: int, distinct: bool
-    ) -> Float[np.ndarray, "count colours 3"]:
-        strides = rng.integers(int(distinct), len(paints), (count, self.colours))
-        return paints[(rng.integers(len(paints), size=(count, 1)) + strides.cumsum(axis=1)) % len(paints)]
-
     def settle(self, patterns: Pattern) -> Pattern:
         """The patterns as they are scored and saved: in bounds, on the palette, in whole colour levels."""
         inside = clip(patterns, self.levels)
         colours = project(inside.colours, self.palette.colours) if self.palette else inside.colours
         return Pattern(*map(np.asarray, inside._replace(colours=np.round(colours))))
+
+
+def _contrasting(
+    paints: Float[np.ndarray, "paints 3"], rng: np.random.Generator, count: int, colours: int
+) -> Float[np.ndarray, "count colours 3"]:
+    """Dark and light in turn, the darkest and the lightest most often. An odd one out is any paint."""
+    by_brightness = paints[np.argsort(paints @ LUMA)]
+    depth = (rng.random((count, colours)) ** 2 * len(paints) / 2).astype(int)
+    ranks = np.where(np.arange(colours)[None] % 2, len(paints) - 1 - depth, depth)
+    if colours % 2:
+        ranks[:, -1] = rng.integers(len(paints), size=count)
+        ranks[:, :-1] = np.where(rng.random((count, 1)) < 0.5, ranks[:, :-1], ranks[:, -2::-1])
+    return by_brightness[ranks]
 
 
 def shape_bounds() -> Float[np.ndarray, "2 families numbers"]:

@@ -1,7 +1,7 @@
 """A sweep's settings: a preset, and the flags that override it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from camojax.errors import InputError, require_choice, require_range
@@ -50,6 +50,7 @@ class Settings:
             "steps": self.schedule.steps,
             "batch": last.faces,
             "learning_rate": first.learning_rate,
+            "focus": self.schedule.focus,
             "mode": modes.pop() if len(modes) == 1 else "both",
             "palette": palette and [code for _, code in palette.paints],
             "families": list(dict.fromkeys(name for space in self.spaces for name in space.families)),
@@ -68,9 +69,10 @@ def make_settings(
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    focus: float = 0,
     mode: str | None = None,
     palette: str | Path | None = None,
-    families: str | Sequence[str] | None = None,
+    families: str | Sequence[str] = PAPER_FAMILIES,
     colours: int | None = None,
     opacity: float = DEFAULT_OPACITY,
     seed: int = 0,
@@ -82,15 +84,14 @@ def make_settings(
     require_choice("objective", objective, OBJECTIVES)
     realism = (realism or ("camera" if preset == "thorough" else "flat")).lower()
     require_choice("realism", realism, REALISMS)
-    # A camera takes much of a pattern's effect, so its default space is the larger one.
-    larger = realism == "camera" and not paper
-    families = families or (tuple(FAMILIES) if larger else PAPER_FAMILIES)
-    colours = (6 if larger else 3) if colours is None else colours
+    if colours is None:
+        colours = 6 if realism == "camera" and not paper else 3
     for flag, value, low, high in (
         ("restarts", restarts, 1, MAX_RESTARTS),
         ("steps", steps, 1, MAX_STEPS),
         ("batch", batch, 1, MAX_BATCH),
         ("learning_rate", learning_rate, 1e-6, 1),
+        ("focus", focus, 0, 100),
         ("colours", colours, MIN_COLOURS, MAX_COLOURS),
         ("opacity", opacity, 0.01, 1),
         ("seed", seed, 0, 2**63 - 1),
@@ -98,7 +99,7 @@ def make_settings(
         if value is not None:
             require_range(flag, value, low, high)
     listed = families.split(",") if isinstance(families, str) else families
-    names = tuple(dict.fromkeys(name.strip().lower() for name in listed))
+    names = tuple(dict.fromkeys(name.strip().lower() for name in listed or [""]))
     for name in names:
         require_choice("families", name, FAMILIES)
     # The paper gives each family its own restarts; halving lets them compete.
@@ -110,7 +111,7 @@ def make_settings(
     spaces = tuple(
         Space(group, colours, paints, not paper, levels) for paints in palettes for group in groups
     )
-    schedule = SCHEDULES[preset].scaled(restarts, steps, batch, learning_rate)
+    schedule = replace(SCHEDULES[preset], focus=focus).scaled(restarts, steps, batch, learning_rate)
     return Settings(preset, objective, realism, spaces, schedule, opacity, seed)
 
 

@@ -27,6 +27,7 @@ from camojax.patterns.rendering import render_picture
 from camojax.patterns.storage import NamedPattern, save_pattern
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.recogniser import Recogniser
+from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.page import write_report
 from camojax.reports.restarts import describe_restarts, write_restarts
 from camojax.reports.terminal import show_results
@@ -34,12 +35,11 @@ from camojax.search import hosts
 from camojax.search.halving import count_evaluations
 from camojax.search.resumable import PRECISIONS, Outcome, run_search
 from camojax.search.run_folder import RESULTS, RunFolder, require_resumable
-from camojax.search.settings import make_settings
+from camojax.search.settings import Settings, make_settings
 from camojax.search.task import Task
 from camojax.types import Json
 from camojax.workflows.compiling import cached_programs
 
-BUILT_IN_MODEL = "scout"
 REPORTED_WINNERS = 6
 NO_MESH = "These faces have no mesh, so the camera painter laid its bands flat, and there was no judge."
 
@@ -47,7 +47,7 @@ NO_MESH = "These faces have no mesh, so the camera painter laid its bands flat, 
 def sweep(
     *,
     faces: str | Path | None = None,
-    models: Spec | Sequence[Spec] = BUILT_IN_MODEL,
+    models: Spec | Sequence[Spec] = BUILT_IN,
     out: str | Path | None = None,
     pairs: str | Path | None = None,
     protocol: str = "held-out",
@@ -82,7 +82,7 @@ def sweep(
         recognisers = load_recognisers(models)
         settings.check_size(len(recognisers))
         split = load_split(faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation)
-        record = {"flags": flags, "inputs": _fingerprints(recognisers, split)}
+        record = {"flags": flags, "inputs": _fingerprints(settings, recognisers, split)}
         hosts.require_alike(flags | record["inputs"])
         folder = hosts.on_first(
             lambda: cleanup.enter_context(closing(RunFolder(make_output_folder(out, "sweep"))))
@@ -111,8 +111,9 @@ def sweep(
     return results | {"out": str(folder.path)}
 
 
-def _fingerprints(recognisers: Sequence[Recogniser], split: Split) -> Json:
+def _fingerprints(settings: Settings, recognisers: Sequence[Recogniser], split: Split) -> Json:
     return {
+        "the preset's rounds": settings.schedule.rounds,
         "the list of models": [recogniser.name for recogniser in recognisers],
         **{f"the weights or TOML file of {r.name}": hash_values(r.digest, r.threshold) for r in recognisers},
         "the faces or their pairs": split.description["hash"],
@@ -150,7 +151,7 @@ def _conclude(
     restarts = describe_restarts(task, outcome.progress, winners)
     write_restarts(folder.path / "restarts.jsonl", restarts)
     results = summarise(models, split, winners[:REPORTED_WINNERS], task.opacity, task.seed, judge)
-    if [model.name for model in models] == [BUILT_IN_MODEL]:
+    if [model.name for model in models] == [BUILT_IN]:
         results["notes"].append(
             "This run used only the built-in model, whose own score is no evidence about other recognisers. "
             f"For evidence: python -m launch.evaluate --pattern {shlex.quote(str(folder.path))} --faces lfw "

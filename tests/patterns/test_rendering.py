@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax.test_util import check_grads
 
+import examples.zigzags  # noqa: F401  (a family with numbers of its own)
 from camojax.painting.flat import paint_face
 from camojax.patterns.families import FAMILIES, PAPER_FAMILIES, Family, register_family
 from camojax.patterns.pattern import make_pattern

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import examples.zigzags  # noqa: F401  (a family with numbers of its own)
 from camojax import InputError, load_patterns
 from camojax.patterns.families import FAMILIES
 from camojax.patterns.palettes import load_palette

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from matplotlib.path import Path as Polygon
 from PIL import ExifTags, Image
 
+import examples.zigzags  # noqa: F401  (a family with numbers of its own)
 from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.scoring import Coat, paint_crops, painted_similarities
 from camojax.evaluation.tolerance import Attempt, botch, measure_tolerance

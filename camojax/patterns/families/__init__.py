@@ -2,14 +2,11 @@
 
 import jax
 
-from camojax.patterns.families.diamonds import DIAMONDS
 from camojax.patterns.families.family import SHAPE_NUMBERS, Family
-from camojax.patterns.families.rings import RINGS
 from camojax.patterns.families.straight import CHEVRONS, STRIPES
-from camojax.patterns.families.zigzags import ZIGZAGS
 
 # Checkpoints hold a family's position here, so new ones go last.
-FAMILIES = {family.name: family for family in (STRIPES, CHEVRONS, ZIGZAGS, DIAMONDS, RINGS)}
+FAMILIES = {family.name: family for family in (STRIPES, CHEVRONS)}
 PAPER_FAMILIES = (STRIPES.name, CHEVRONS.name)
 
 
