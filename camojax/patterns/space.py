@@ -34,7 +34,7 @@ class Space:
         return "constrained" if self.palette else "unconstrained"
 
     def sample(self, rng: np.random.Generator, count: int, narrow: bool = False) -> Pattern:
-        """Even draws, families in turn. `narrow` gives thin, saturated, contrasting bands, as winners have."""
+        """Even draws, families in turn. `narrow` gives thin bands of strong contrast, as winners have."""
         families = np.resize([list(FAMILIES).index(name) for name in self.families], count)
         width = rng.uniform(MIN_WIDTH, NARROW_WIDTH if narrow else MAX_WIDTH, count)
         angle = rng.uniform(0, math.pi, count)

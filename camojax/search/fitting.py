@@ -18,7 +18,7 @@ from camojax.types import CROP
 
 LARGEST_CHUNK = 256
 CHECKED_FACES = 4
-MAX_MARGIN_ERROR = 0.03  # of the way from a model's threshold to its typical clean pair
+MAX_MARGIN_ERROR = 0.1  # of the way from a model's threshold to its typical clean pair
 
 
 def choose_chunk(task: Task) -> int:

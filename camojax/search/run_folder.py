@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from camojax.errors import InputError
 from camojax.files.reading import read_text
 from camojax.files.trees import load_tree, save_tree
-from camojax.files.writing import write_json
+from camojax.files.writing import make_output_folder, write_json
 from camojax.search.halving import Progress
 from camojax.types import Json
 
@@ -60,8 +60,9 @@ def read_record(folder: Path) -> Json | None:
 class RunFolder:
     """Holds the folder's lock until `close`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, out: str | Path | None) -> None:
+        self.path = path = make_output_folder(out, "sweep")
+        self._unnamed = out is None
         self._lock = FileLock(path / ".lock", blocking=False)
         try:
             self._lock.acquire()
@@ -82,6 +83,8 @@ class RunFolder:
     def close(self) -> None:
         self._writer.shutdown()
         self._lock.release()
+        if self._unnamed and not any(self.path.glob("[!.]*")):  # refused before it began
+            shutil.rmtree(self.path)
 
     def open(self, record: Json, blank: Progress) -> tuple[Progress, float]:
         """Writes run.json. Returns the checkpoint and the seconds that it took, or `blank` without one."""

@@ -22,7 +22,7 @@ from camojax.faces.collection import Split
 from camojax.faces.loading import Preparation, load_split
 from camojax.files.hashing import hash_values
 from camojax.files.reading import read_text
-from camojax.files.writing import make_output_folder, write_json, write_png
+from camojax.files.writing import write_json, write_png
 from camojax.patterns.rendering import render_picture
 from camojax.patterns.storage import NamedPattern, save_pattern
 from camojax.recognisers.loading import Spec, load_recognisers
@@ -84,9 +84,7 @@ def sweep(
         split = load_split(faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation)
         record = {"flags": flags, "inputs": _fingerprints(settings, recognisers, split)}
         hosts.require_alike(flags | record["inputs"])
-        folder = hosts.on_first(
-            lambda: cleanup.enter_context(closing(RunFolder(make_output_folder(out, "sweep"))))
-        )
+        folder = hosts.on_first(lambda: cleanup.enter_context(closing(RunFolder(out))))
         hosts.on_first(lambda: require_resumable(out, record))
         if hosts.anywhere(bool(folder and folder.is_finished)):
             return _recall(folder.path) if folder else {}

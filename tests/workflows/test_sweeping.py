@@ -94,3 +94,10 @@ def test_own_paints(tmp_path):
     (best,) = load_patterns(tmp_path)
     gaps = np.abs(best.pattern.colours[:, None] - np.array([[[16, 32, 48], [240, 224, 208]]])).max(axis=-1)
     assert (gaps.min(axis=1) <= 4).all()
+
+
+def test_a_model_that_tells_nobody_apart_stops_the_run_and_leaves_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="cannot tell these faces apart"):
+        sweep(None, models=[replace(tiny_recogniser(), made_up=False, threshold=-0.99)])
+    assert not any((tmp_path / "runs").iterdir())
