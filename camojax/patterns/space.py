@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +16,8 @@ MIN_WIDTH, MAX_WIDTH = 1 / 16, 1 / 2
 NARROW_WIDTH = 1.5 * MIN_WIDTH
 MIN_COLOURS, MAX_COLOURS = 2, 64
 PIGMENT_RANGE = (24, 236)  # the darkest and the brightest that paint is taken to be, in each channel
+# How far the angle may be from pi / 2, where bands are level.
+SLANTS = {"any": (0, math.pi / 2), "diagonal": (math.radians(25), math.radians(48))}
 LUMA = np.array([0.299, 0.587, 0.114])
 PAINT_TOLERANCE = 4  # levels that each channel may stray from its paint
 
@@ -28,6 +29,11 @@ class Space:
     palette: Palette | None = None  # None is the unconstrained mode
     free_phase: bool = True
     levels: tuple[int, int] = (0, 255)  # of each channel
+    slants: str = "any"
+
+    @property
+    def limits(self) -> Float[np.ndarray, "2 2"]:
+        return np.array([self.levels, SLANTS[self.slants]], np.float32)
 
     @property
     def mode(self) -> str:
@@ -37,7 +43,8 @@ class Space:
         """Even draws, families in turn. `narrow` gives thin bands of strong contrast, as winners have."""
         families = np.resize([list(FAMILIES).index(name) for name in self.families], count)
         width = rng.uniform(MIN_WIDTH, NARROW_WIDTH if narrow else MAX_WIDTH, count)
-        angle = rng.uniform(0, math.pi, count)
+        side, (least, most) = rng.uniform(-1, 1, count), SLANTS[self.slants]
+        angle = math.pi / 2 + np.sign(side) * least + side * (most - least)
         phase = rng.uniform(0, self.colours * self.free_phase, count)
         corners = np.take(self.levels, np.indices((2, 2, 2)).reshape(3, 8).T)
         paints = self.palette.colours if self.palette else corners
@@ -53,7 +60,7 @@ class Space:
 
     def settle(self, patterns: Pattern) -> Pattern:
         """The patterns as they are scored and saved: in bounds, on the palette, in whole colour levels."""
-        inside = clip(patterns, self.levels)
+        inside = clip(patterns, self.limits)
         colours = project(inside.colours, self.palette.colours) if self.palette else inside.colours
         return Pattern(*map(np.asarray, inside._replace(colours=np.round(colours))))
 
@@ -80,13 +87,16 @@ def shape_bounds() -> Float[np.ndarray, "2 families numbers"]:
     return np.array(rows, np.float32).transpose(2, 0, 1)
 
 
-def clip(pattern: Pattern, levels: Any = (0, 255)) -> Pattern:
+def clip(pattern: Pattern, limits: Float[ArrayLike, "2 2"] | None = None) -> Pattern:
     """Brings every number back within its bounds. Phase is periodic, so it wraps."""
+    (darkest, lightest), (least, most) = jnp.asarray(Space().limits if limits is None else limits)
+    side = jnp.where(pattern.angle < math.pi / 2, -1, 1)
+    near, far = math.pi / 2 + side * least, math.pi / 2 + side * most
     return pattern._replace(
         width=jnp.clip(pattern.width, MIN_WIDTH, MAX_WIDTH),
-        angle=jnp.clip(pattern.angle, 0, math.pi),
+        angle=jnp.clip(pattern.angle, jnp.minimum(near, far), jnp.maximum(near, far)),
         phase=jnp.mod(pattern.phase, pattern.colours.shape[-2]),
-        colours=jnp.clip(pattern.colours, *levels),
+        colours=jnp.clip(pattern.colours, darkest, lightest),
         shape=jnp.clip(pattern.shape, *jnp.asarray(shape_bounds())[:, pattern.family]),
     )
 

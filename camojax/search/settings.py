@@ -7,7 +7,7 @@ from pathlib import Path
 from camojax.errors import InputError, require_choice, require_range
 from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
 from camojax.patterns.palettes import Palette, load_palette
-from camojax.patterns.space import MAX_COLOURS, MIN_COLOURS, PIGMENT_RANGE, Space
+from camojax.patterns.space import MAX_COLOURS, MIN_COLOURS, PIGMENT_RANGE, SLANTS, Space
 from camojax.search.schedule import SCHEDULES, Schedule
 from camojax.types import DEFAULT_OPACITY, Json
 
@@ -54,6 +54,7 @@ class Settings:
             "mode": modes.pop() if len(modes) == 1 else "both",
             "palette": palette and [code for _, code in palette.paints],
             "families": list(dict.fromkeys(name for space in self.spaces for name in space.families)),
+            "slants": self.spaces[0].slants,
             "colours": self.spaces[0].colours,
             "opacity": self.opacity,
             "seed": self.seed,
@@ -73,6 +74,7 @@ def make_settings(
     mode: str | None = None,
     palette: str | Path | None = None,
     families: str | Sequence[str] = PAPER_FAMILIES,
+    slants: str = "any",
     colours: int | None = None,
     opacity: float = DEFAULT_OPACITY,
     seed: int = 0,
@@ -84,6 +86,7 @@ def make_settings(
     require_choice("objective", objective, OBJECTIVES)
     realism = (realism or ("camera" if preset == "thorough" else "flat")).lower()
     require_choice("realism", realism, REALISMS)
+    require_choice("slants", slants, SLANTS)
     if colours is None:
         colours = 6 if realism == "camera" and not paper else 3
     for flag, value, low, high in (
@@ -109,7 +112,7 @@ def make_settings(
     )
     levels = PIGMENT_RANGE if realism == "camera" else (0, 255)
     spaces = tuple(
-        Space(group, colours, paints, not paper, levels) for paints in palettes for group in groups
+        Space(group, colours, paints, not paper, levels, slants) for paints in palettes for group in groups
     )
     schedule = replace(SCHEDULES[preset], focus=focus).scaled(restarts, steps, batch, learning_rate)
     return Settings(preset, objective, realism, spaces, schedule, opacity, seed)

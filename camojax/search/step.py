@@ -33,7 +33,7 @@ class Rules(NamedTuple):
 
     reach: Pattern  # how far each number moves at a learning rate of 1
     paints: Float[Array, "paints 3"]
-    levels: Float[Array, "2"]
+    limits: Float[Array, "2 2"]  # of colour levels, and of slant
     patience: Int[Array, ""]
 
 
@@ -66,7 +66,7 @@ def step(restart: Restart, scores: Scores, gradient: Pattern, tick: Tick, rules:
     direction, adam = _ADAM.update(gradient, restart.adam)
     updates = jax.tree.map(lambda way, reach: -tick.learning_rate * reach * way, direction, rules.reach)
     numbers: Any = optax.apply_updates(restart.pattern._replace(family=None), updates)
-    moved = clip(numbers._replace(family=restart.pattern.family), rules.levels)
+    moved = clip(numbers._replace(family=restart.pattern.family), rules.limits)
     moved = moved._replace(
         colours=jnp.where(tick.projects, project(moved.colours, rules.paints), moved.colours)
     )

@@ -64,7 +64,7 @@ class Task:
         paints = space.palette.colours if space.palette else np.zeros((1, 3), np.float32)
         limits: list[Any] = [
             paints,
-            np.array(space.levels, np.float32),
+            space.limits,
             np.int32(self.schedule.patience or 2**31 - 1),
         ]
         return Rules(self.schedule.reach(space), *limits)

@@ -195,3 +195,11 @@ def test_the_step_lowers_for_a_tpu(monkeypatch):
     exported = jax.export.export(step, platforms=["tpu"])(*leaves)
     assert exported.platforms == ("tpu",)
     assert "bf16" in exported.mlir_module()
+
+
+def test_diagonal_bands_stay_diagonal_on_both_sides():
+    task = make_task((16, 5, 1, 1.0), space=Space(slants="diagonal"))
+    for patterns in (task.starts(), found_patterns(task, run(task))):
+        slants = np.degrees(patterns.angle) - 90
+        assert (np.abs(np.abs(slants) - 36.5) <= 11.501).all()
+        assert slants.min() < 0 < slants.max()
