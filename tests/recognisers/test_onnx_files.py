@@ -5,6 +5,8 @@ import pytest
 from onnx import numpy_helper
 
 from camojax import InputError, load_recogniser
+from camojax.evaluation.calibration import calibrate
+from camojax.faces.loading import load_split
 from camojax.recognisers.preprocessing import read_settings
 from tests.graphs import TOML, make_model, run_oracle, save_model, tiny_model
 
@@ -127,3 +129,20 @@ def test_trained_recognisers_match_onnxruntime(name, data, assets):
     )
     for count in (1, 6, 67):
         assert (recogniser.embed(crops[:count]) * wanted[:count]).sum(axis=1).min() > 0.9999
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "accuracy", "threshold"),
+    [
+        ("opencv-sface", 0.9942, 0.327),
+        ("edgeface_xs", 0.9953, 0.224),
+        ("mobilefacenet", 0.9937, 0.270),
+        ("dlib", 0.9883, 0.903),
+    ],
+)
+def test_trained_recognisers_score_on_lfw_as_in_onnxruntime(name, accuracy, threshold, data, assets):
+    recogniser = load_recogniser(name if name == "opencv-sface" else data / "models" / f"{name}.onnx")
+    calibrated = calibrate(recogniser, load_split(data / "lfw" / "aligned", protocol="paper"))
+    assert calibrated.accuracy == pytest.approx(accuracy, abs=0.003)
+    assert calibrated.threshold == pytest.approx(threshold, abs=0.04)
