@@ -102,8 +102,10 @@ def _conv(node: Node, graph: Graph) -> Iterator[Node]:
 
 def _gemm(node: Node, graph: Graph) -> Iterator[Node]:
     matrix = _known(node.inputs[1], graph) * np.float32(node.attrs.get("alpha", 1))
-    *batch, rows, columns = range(_rank(node, graph))
-    steps: list = [("Transpose", [], {"perm": [*batch, columns, rows]})] if node.attrs.get("transA") else []
+    steps: list = []
+    if node.attrs.get("transA"):
+        *batch, rows, columns = range(_rank(node, graph))
+        steps.append(("Transpose", [], {"perm": [*batch, columns, rows]}))
     steps.append(("MatMul", [graph.add_constant(matrix.mT if node.attrs.get("transB") else matrix)], {}))
     if any(node.inputs[2:]):
         bias = _known(node.inputs[2], graph) * np.float32(node.attrs.get("beta", 1))

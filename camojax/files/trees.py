@@ -1,6 +1,5 @@
 """Nested dicts of arrays as orbax checkpoints. No call waits for another process of a multi-process job."""
 
-import errno
 import os
 import re
 import shutil
@@ -31,9 +30,9 @@ def save_tree(path: Path, tree: Weights) -> None:
             with _checkpointer() as checkpointer:
                 checkpointer.save(fresh, jax.tree.map(np.asarray, tree))
         except (OSError, ValueError) as error:  # tensorstore's errors are ValueErrors that quote the system's
-            code = re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))
-            number = int(code[1]) if code else errno.EIO
-            raise OSError(number, os.strerror(number), str(path)) from error
+            if not (code := re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))):
+                raise
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error
         older = _versions(path)
         try:
             if older:

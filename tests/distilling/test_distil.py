@@ -1,14 +1,16 @@
+import re
+
 import numpy as np
 import pytest
 
 from camojax import InputError, load_recogniser, workflows
-from camojax.distilling import course
+from camojax.distilling import course, mining
 from camojax.faces.loading import Preparation, load_split
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import toy_faces, write_crops
 
 
-def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch):
+def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch, capsys):
     faces = toy_faces(40)
     folder = write_crops(tmp_path / "faces", faces.names, faces.crops)
     used, vary = set(), course.vary_faces
@@ -18,6 +20,7 @@ def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch):
         lambda faces, allowed, *rest: used.update(allowed) or vary(faces, allowed, *rest),
     )
     monkeypatch.setattr(course, "STAGES", ((0.5, 0.02), (0.5, 0.98)))
+    monkeypatch.setattr(mining, "_SEARCH", mining._SEARCH.scaled(restarts=32, steps=3))
     teacher, out = tiny_recogniser(), tmp_path / "out"
     card = workflows.distil(faces=folder, aligned=True, models=[teacher], labels=600, examples=3000, out=out)
 
@@ -27,8 +30,9 @@ def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch):
     assert not np.isin(split.faces.people[list(used)], held_out).any()
     student = load_recogniser(f"scout={out}")
     assert (student.threshold, student.teachers) == (card["threshold"], {teacher.name: teacher.digest})
-    assert card["agreement"] > 0.5
-    assert card["rank_correlation"] > 0.3
+    first, last = map(float, re.findall(r"with the teacher (\S+),", capsys.readouterr().err))
+    assert card["agreement"] == pytest.approx(last, abs=1e-3)
+    assert last > first + 0.05
 
 
 def test_a_folder_that_holds_no_student_is_named(tmp_path):

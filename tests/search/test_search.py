@@ -105,7 +105,7 @@ def test_one_trace_serves_every_round_and_any_number_of_restarts():
 
 
 def test_halving_keeps_the_best_and_lowers_the_loss():
-    task = make_task((16, 6, 4, 0.1), (4, 12, 12, 0.1))
+    task = make_task((16, 6, 4, 0.1), (4, 12, 12, 0.002))
     progress = run(task)
     survivors = np.flatnonzero(progress.restarts.steps == 18)
     assert set(survivors) == set(np.argsort(progress.losses[:, 3:6].mean(axis=1))[:4])
