@@ -26,7 +26,7 @@ FLAGS = {
     "learning_rate": Flag(NUMBER, "Of the first round, as a share of each number's range."),
     "focus": Flag(NUMBER, "Above 0 (try 4), gradients favour faces and models that still match. Default: 0."),
     "families": Flag(LIST, "Default: stripes,chevrons."),
-    "slants": Flag(TEXT, "`any`, or `diagonal`, the default with the built-in model or portraits."),
+    "slants": Flag(TEXT, "`any`, or `diagonal`, the default of `quick` on flat paint."),
     "colours": Flag(INTEGER, "How many colours take turns, from 2. Default: 3, or 6 with `camera`."),
     "palette": Flag(TEXT, "Keep to paints: face-paint, woodland, desert, a CSV file or '#102030,#f0e0d0'."),
     "mode": Flag(TEXT, "`unconstrained`, `constrained` (the default with --palette) or `both`."),

@@ -74,7 +74,7 @@ def make_settings(
     mode: str | None = None,
     palette: str | Path | None = None,
     families: str | Sequence[str] = PAPER_FAMILIES,
-    slants: str = "any",
+    slants: str | None = None,
     colours: int | None = None,
     opacity: float = DEFAULT_OPACITY,
     seed: int = 0,
@@ -86,6 +86,8 @@ def make_settings(
     require_choice("objective", objective, OBJECTIVES)
     realism = (realism or ("camera" if preset == "thorough" else "flat")).lower()
     require_choice("realism", realism, REALISMS)
+    # On flat paint upright bands score well at first, crowd out the diagonal ones, and transfer badly.
+    slants = (slants or ("diagonal" if (preset, realism) == ("quick", "flat") else "any")).lower()
     require_choice("slants", slants, SLANTS)
     if colours is None:
         colours = 6 if realism == "camera" and not paper else 3

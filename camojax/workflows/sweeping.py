@@ -67,8 +67,6 @@ def sweep(
     started = time.monotonic()
     preparing = {field.name for field in dataclasses.fields(Preparation)} & options.keys()
     preparation = Preparation(**{flag: options.pop(flag) for flag in preparing})
-    if (faces is None or models in (BUILT_IN, [BUILT_IN])) and options.get("preset", "").lower() != "paper":
-        options.setdefault("slants", "diagonal")  # upright bands would win here, and fail on other models
     settings = make_settings(**options)
     camera = settings.realism == "camera"
     if camera and faces is not None and not (preparation.skin or preparation.masks or preparation.parser):
