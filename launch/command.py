@@ -76,6 +76,20 @@ def _quieten_libraries() -> None:
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
+def _unless_late_write(hook: Callable[..., object]) -> Callable[..., None]:
+    """After a failed save, tensorstore's other writes each report back to an event loop that is gone."""
+
+    def filtered(*report: Any) -> None:
+        error = report[1] if len(report) > 1 else report[0].exc_value
+        if str(error) != "Event loop is closed":
+            hook(*report)
+
+    return filtered
+
+
+sys.excepthook, sys.unraisablehook = map(_unless_late_write, (sys.excepthook, sys.unraisablehook))
+
+
 def _help(command: str, summary: str, known: Mapping[str, Flag]) -> str:
     entries = [
         textwrap.fill(flag.help, 100, initial_indent=f"  --{name} ".ljust(18), subsequent_indent=" " * 18)

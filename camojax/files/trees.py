@@ -23,7 +23,9 @@ def save_tree(path: Path, tree: Weights) -> None:
         return
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix=".partial-", dir=path.parent, ignore_cleanup_errors=True
+    ) as scratch:
         # A rename cannot replace a folder, so each save is a numbered one inside `path`.
         fresh = Path(scratch, "tree", "0")
         try:
