@@ -87,7 +87,8 @@ def _unless_late_write(hook: Callable[..., object]) -> Callable[..., None]:
     return filtered
 
 
-sys.excepthook, sys.unraisablehook = map(_unless_late_write, (sys.excepthook, sys.unraisablehook))
+sys.excepthook = _unless_late_write(sys.excepthook)
+sys.unraisablehook = _unless_late_write(sys.unraisablehook)
 
 
 def _help(command: str, summary: str, known: Mapping[str, Flag]) -> str:

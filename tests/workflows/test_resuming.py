@@ -25,7 +25,8 @@ def start(tmp_path_factory):
 
     def start(out, prelude="pass"):
         code = f"{prelude}; import runpy; runpy.run_module('launch.sweep', run_name='__main__')"
-        command = [sys.executable, "-c", code, *flags, f"--out={out}"]
+        # With -B, since a limit on file sizes would cut cached bytecode short.
+        command = [sys.executable, "-B", "-c", code, *flags, f"--out={out}"]
         processes.append(
             subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         )
