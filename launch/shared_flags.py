@@ -25,3 +25,8 @@ PREPARATION = {
     "skin": Flag(TEXT, "`mesh` or `drawn`. Default: mesh, but drawn for crops if the mesh is not on disk."),
     "aligned": Flag(SWITCH, "Take every 112 x 112 picture as an aligned crop, unchecked."),
 }
+
+MACHINE = {
+    "precision": Flag(TEXT, "Of the search: `auto` (default), `float32` or `bfloat16`. Scores are float32."),
+    "chunk": Flag(INTEGER, "Faces in a network at once, on each device. Default: to suit the device."),
+}

@@ -35,8 +35,7 @@ FLAGS = {
     "pairs": shared.PAIRS,
     "protocol": shared.PROTOCOL,
     **shared.PREPARATION,
-    "precision": Flag(TEXT, "Of the search: `auto` (default), `float32` or `bfloat16`. Scores are float32."),
-    "chunk": Flag(INTEGER, "Faces in a network at once, on each device. Default: to suit the device."),
+    **shared.MACHINE,
     "checkpoint_seconds": Flag(NUMBER, "Between checkpoints. Default: 30."),
     "distributed": Flag(
         TEXT, "Many hosts: `auto` on a TPU pod or under Slurm, or the first one's HOST:PORT."

@@ -18,6 +18,8 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["CAMOJAX_CACHE"] = cache.name
     os.environ.pop("CAMOJAX_ASSETS", None)
+    # As a workflow would set it, whichever test starts JAX.
+    os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ convolution that has a stride or few input channels.
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
@@ -72,9 +72,22 @@ def product(
     return jnp.dot(rows, matrix, preferred_element_type=x.dtype).reshape(*x.shape[:-1], -1)
 
 
-def laid_out(matrix: Float[Array, "inputs outputs"]) -> Float[Array, "inputs outputs"]:
+def laid_out(matrix: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Keeps a transpose out of the product, where it would force float32. XLA lifts it out of loops."""
-    return lax.optimization_barrier(matrix) if matrix.dtype == jnp.bfloat16 else matrix
+    if matrix.dtype != jnp.bfloat16:
+        return matrix
+    return lax.optimization_barrier(matrix.reshape(-1)).reshape(matrix.shape)  # flat, it has one layout
+
+
+def apart(function: Callable[..., Array], *operands: Array) -> Array:
+    """Calls it with no fusion in or out. XLA would compute an operand again for each read of it.
+
+    On a CPU it fuses across its own barrier, but not into a branch that it cannot tell is taken.
+    """
+    function = jax.jit(function)
+    result = function.eval_shape(*operands)
+    never_taken = lambda *_: jnp.zeros(result.shape, result.dtype)  # noqa: E731
+    return lax.cond(lax.optimization_barrier(True), function, never_taken, *operands)
 
 
 def _scatter(x: Maps, kernel: Float[Array, "*window inputs outputs"]) -> Maps:
@@ -122,11 +135,22 @@ def conv_kernel_gradient(
 
 @partial(jax.jit, static_argnums=(2, 3))
 def depthwise(x: Maps, kernel: Float[Array, "*window 1 channels"], strides: Sizes, padding: Padding) -> Maps:
-    taps = kernel.reshape(-1, kernel.shape[-1]).astype(x.dtype)
-    seen = shifts(pad(x, padding), kernel.shape[:-2], strides)
-    return reduce(
-        lax.add, (part * lax.broadcast(tap, part.shape[:-1]) for part, tap in zip(seen, taps, strict=True))
-    )
+    # Taps that only ever see padding are dropped: a wide window over a small map has many.
+    idle = [
+        (max(size - side - high, 0), max(size - side - low, 0))
+        for size, side, (low, high) in zip(kernel.shape, x.shape[1:-1], padding, strict=False)
+    ]
+    idle = [
+        (min(first, low), min(last, high)) for (first, last), (low, high) in zip(idle, padding, strict=True)
+    ]
+    kernel = pad(kernel[None, ..., 0, :], [(-first, -last) for first, last in idle])[0]
+    kept = [(low - first, high - last) for (first, last), (low, high) in zip(idle, padding, strict=True)]
+
+    def add_taps(padded: Maps, taps: Float[Array, "*window channels"]) -> Maps:
+        seen = zip(shifts(padded, taps.shape[:-1], strides), taps.reshape(-1, taps.shape[-1]), strict=True)
+        return reduce(lax.add, (part * lax.broadcast(tap, part.shape[:-1]) for part, tap in seen))
+
+    return apart(add_taps, pad(x, kept), kernel.astype(x.dtype))
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4))
@@ -140,18 +164,50 @@ def depthwise_input_gradient(
             (size - 1 - low, size - 1 - high) for size, (low, high) in zip(window, padding, strict=True)
         )
         return depthwise(grad, jnp.flip(kernel, range(rank)), ones, margins)
-    tiled = jnp.flip(_tile_kernel(kernel[..., 0, :], strides), range(rank))
+    return _spread(operator.mul, [grad], kernel[..., 0, :].astype(grad.dtype), sides, strides, padding)
+
+
+def _spread(
+    term: Callable[..., Array],
+    outputs: Sequence[Maps],
+    taps: Float[Array, "*window channels"],
+    sides: Sizes,
+    strides: Sizes,
+    padding: Padding,
+) -> Maps:
+    """For each input pixel, the sum of `term(*outputs, tap)` over the windows that hold it."""
+    rank, ones = len(strides), (1,) * len(strides)
+    tiled = jnp.flip(_tile_kernel(taps, strides), range(rank))
     window = tiled.shape[:rank]
-    taps = tiled.reshape(-1, 1, *itertools.chain(*((1, step) for step in strides)), grad.shape[-1]).astype(
-        grad.dtype
-    )
-    seen = shifts(pad(grad, [(size - 1, size - 1) for size in window]), window, ones)
+    taps = tiled.reshape(-1, 1, *itertools.chain(*((1, step) for step in strides)), taps.shape[-1])
+    seen = (shifts(pad(maps, [(size - 1, size - 1) for size in window]), window, ones) for maps in outputs)
     spread = reduce(
         lax.add,
         (
-            jnp.expand_dims(part, range(2, 2 * rank + 1, 2)) * tap
-            for part, tap in zip(seen, taps, strict=True)
+            term(*(jnp.expand_dims(part, range(2, 2 * rank + 1, 2)) for part in parts), tap)
+            for tap, *parts in zip(taps, *seen, strict=True)
         ),
     )
     sizes = (math.prod(spread.shape[axis : axis + 2]) for axis in range(1, 2 * rank, 2))
-    return _crop_to_input(spread.reshape(len(grad), *sizes, -1), sides, padding)
+    return _crop_to_input(spread.reshape(len(spread), *sizes, -1), sides, padding)
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def max_pool(x: Maps, window: Sizes, strides: Sizes, padding: Padding) -> tuple[Maps, Maps]:
+    """The maxima, and the place in its window that each came from, counted from 1."""
+    seen = shifts(pad(x, padding, -math.inf), window, strides)
+    highest = next(seen)
+    winners = jnp.ones_like(highest)
+    for place, part in enumerate(seen, 2):
+        highest, winners = jnp.maximum(highest, part), jnp.where(highest < part, place, winners)
+    return highest, winners
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def max_pool_gradient(
+    grad: Maps, winners: Maps, sides: Sizes, window: Sizes, strides: Sizes, padding: Padding
+) -> Maps:
+    numbers = jnp.arange(1, math.prod(window) + 1, dtype=grad.dtype).reshape(*window, 1)
+    return _spread(
+        lambda g, won, place: g * (won == place), [grad, winners], numbers, sides, strides, padding
+    )

@@ -5,19 +5,20 @@ A kernel's type sets the precision of its products. Activations stay float32 bet
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from camojax.convert import cpu_windows
+from camojax.convert import cpu_windows, winograd
 from camojax.convert.cpu_windows import Maps, Padding, Sizes
 
 Sides = Sequence[tuple[int, int]]  # padding (before, after) for each spatial axis
 
 _FEWEST_CHANNELS_FOR_PRODUCTS = 64  # below it, adding up the products costs more than bfloat16 saves
+_STRIP = 4  # columns of output that a window over few channels gives at once
 
 
 def on_cpu() -> bool:
@@ -58,9 +59,25 @@ def conv(
         return dense(patches, kernel.reshape(-1, kernel.shape[-1]))
     if not on_cpu():
         return _xla_conv(x.astype(kernel.dtype), kernel, steps, sides, dilation, groups).astype(x.dtype)
+    if plain and groups == 1 and len(window) == 2 and x.shape[-1] <= _STRIP:
+        return _conv_in_strips(x, kernel, steps, sides)
     if plain and (groups == 1 or groups == x.shape[-1] == kernel.shape[-1]):
         return _cpu_conv(x, kernel, steps, sides, groups)
     return _xla_conv(x, kernel, steps, sides, dilation, groups)
+
+
+def _conv_in_strips(x: Maps, kernel: Array, strides: Sizes, padding: Padding) -> Maps:
+    """Three channels fill no vector, so neighbouring columns become channels, of input and output alike."""
+    (height, width, inputs, outputs), step, (left, right) = kernel.shape, strides[1], padding[1]
+    columns = (x.shape[2] + left + right - width) // step + 1
+    strips, strip = -(-columns // _STRIP), _STRIP * step
+    reach = -(-(width + strip - step) // strip)
+    spare = reach * strip - width
+    shifted = [jnp.pad(kernel, [(0, 0), (at, spare - at), (0, 0), (0, 0)]) for at in range(0, strip, step)]
+    wide = jnp.concatenate(shifted, axis=-1).reshape(height, reach, strip * inputs, -1)
+    x = cpu_windows.pad(x, [(0, 0), (left, (strips + reach - 1) * strip - x.shape[2] - left)])
+    y = _cpu_conv(x.reshape(*x.shape[:2], -1, strip * inputs), wide, (strides[0], 1), (padding[0], (0, 0)), 1)
+    return y.reshape(*y.shape[:2], -1, outputs)[:, :, :columns]
 
 
 def _xla_conv(
@@ -77,9 +94,15 @@ def _xla_conv(
 def _cpu_conv(x: Maps, kernel: Array, strides: Sizes, padding: Padding, groups: int) -> Maps:
     if groups > 1:
         return cpu_windows.depthwise(x, kernel, strides, padding)
+    if _suits_winograd(kernel, strides):
+        return winograd.conv(x, kernel, padding)
     if kernel.dtype == jnp.bfloat16 and set(strides) == {1} and x.shape[-1] >= _FEWEST_CHANNELS_FOR_PRODUCTS:
         return cpu_windows.conv_by_products(x, kernel, strides, padding)
     return _xla_conv(x, kernel, strides, padding, None, groups)
+
+
+def _suits_winograd(kernel: Array, strides: Sizes) -> bool:
+    return (kernel.shape[:-2], strides) == ((3, 3), (1, 1)) and min(kernel.shape[-2:]) >= 32
 
 
 def _cpu_conv_backward(
@@ -87,7 +110,11 @@ def _cpu_conv_backward(
 ) -> tuple[Maps, Array]:
     x, kernel = saved
     if groups == 1:
-        to_x = cpu_windows.conv_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
+        if _suits_winograd(kernel, strides):
+            margins = tuple((2 - low, 2 - high) for low, high in padding)
+            to_x = winograd.conv(grad, jnp.flip(kernel, (0, 1)).swapaxes(2, 3), margins)
+        else:
+            to_x = cpu_windows.conv_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
         to_kernel = cpu_windows.conv_kernel_gradient(grad, x, kernel.shape[:-2], strides, padding)
     else:
         to_x = cpu_windows.depthwise_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
@@ -107,9 +134,20 @@ def max_pool(
     dilation: Sequence[int] | None = None,
 ) -> Maps:
     if on_cpu() and math.prod(window) <= 9 and (dilation is None or set(dilation) == {1}):
-        seen = cpu_windows.shifts(cpu_windows.pad(x, padding, -math.inf), window, strides)
-        return reduce(lambda a, b: jnp.where(a < b, b, a), seen)
+        sides = tuple((low, high) for low, high in padding)
+        return _cpu_max_pool(x, x.shape[1:-1], tuple(window), tuple(strides), sides)
     return _pool(x, -math.inf, lax.max, window, strides, padding, dilation)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2, 3, 4))
+def _cpu_max_pool(x: Maps, sides: Sizes, window: Sizes, strides: Sizes, padding: Padding) -> Maps:
+    return cpu_windows.max_pool(x, window, strides, padding)[0]
+
+
+_cpu_max_pool.defvjp(
+    lambda x, sides, *geometry: cpu_windows.max_pool(x, *geometry),
+    lambda *arguments: (cpu_windows.max_pool_gradient(arguments[-1], arguments[-2], *arguments[:-2]),),
+)
 
 
 def sum_pool(
@@ -158,5 +196,26 @@ def normalise(
     x: Float[Array, "*shape"], epsilon: float, axes: Sequence[int] = (-1,)
 ) -> Float[Array, "*shape"]:
     """Layer normalisation, before its scale and offset."""
-    centred = x - x.mean(tuple(axes), keepdims=True)
-    return centred * lax.rsqrt(jnp.square(centred).mean(tuple(axes), keepdims=True) + epsilon)
+    return _normalise(x, epsilon, tuple(axes))
+
+
+def _mean(x: Array, axes: Sizes) -> Array:
+    if on_cpu() and axes in ((-1,), (x.ndim - 1,)):  # as a reduction it would slow all that is fused with it
+        shares = jnp.full(x.shape[-1], 1 / x.shape[-1], x.dtype)
+        return (x.reshape(-1, x.shape[-1]) @ shares).reshape(*x.shape[:-1], 1)
+    return x.mean(axes, keepdims=True)
+
+
+def _normalise_forward(x: Array, epsilon: float, axes: Sizes) -> tuple[Array, tuple[Array, Array]]:
+    centred = x - _mean(x, axes)
+    scale = lax.rsqrt(_mean(jnp.square(centred), axes) + epsilon)
+    return centred * scale, (centred * scale, scale)
+
+
+def _normalise_backward(epsilon: float, axes: Sizes, saved: tuple[Array, Array], grad: Array) -> tuple[Array]:
+    normal, scale = saved
+    return (scale * (grad - _mean(grad, axes) - normal * _mean(grad * normal, axes)),)
+
+
+_normalise = jax.custom_vjp(lambda *arguments: _normalise_forward(*arguments)[0], nondiff_argnums=(1, 2))
+_normalise.defvjp(_normalise_forward, _normalise_backward)

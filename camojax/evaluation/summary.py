@@ -137,16 +137,20 @@ def summarise_scores(
     }
 
 
+def describe_versions(*more: str) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax", *more):
+        versions[package] = next((d.version for d in metadata.distributions(name=package)), "not installed")
+    return versions
+
+
 def describe_models(models: Sequence[Calibrated]) -> Json:
     """What every results.json says of the models and the software."""
-    versions = {"python": platform.python_version()}
-    for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax"):
-        versions[package] = next((d.version for d in metadata.distributions(name=package)), "from source")
     return {
         "thresholds": {model.name: model.threshold for model in models},
         "format": FORMAT,
         "models": {model.name: model.describe() for model in models},
-        "versions": versions,
+        "versions": describe_versions(),
     }
 
 

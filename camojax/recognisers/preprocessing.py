@@ -56,14 +56,17 @@ class Preprocessing:
 def _resample(
     faces: Float[Array, "..."], sources: Float[np.ndarray, " size"], axis: int
 ) -> Float[Array, "..."]:
-    """Linear, with edges repeated, and averaging where it shrinks."""
     first = round(sources[0])
     if np.array_equal(sources, np.arange(first, first + len(sources))):
         return faces[(slice(None),) * axis + (slice(first, first + len(sources)),)]
+    return jnp.moveaxis(jnp.tensordot(faces, interpolation(sources), (axis, 1)), -1, axis)
+
+
+def interpolation(sources: Float[np.ndarray, " size"]) -> Float[np.ndarray, "size 112"]:
+    """Linear, with edges repeated, and averaging where it shrinks."""
     gaps = np.abs(sources.clip(0, CROP - 1)[:, None] - np.arange(CROP)[None])
     weights = np.maximum(1 - gaps / max(np.diff(sources).mean(), 1), 0)
-    matrix = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    return jnp.moveaxis(jnp.tensordot(faces, matrix, (axis, 1)), -1, axis)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 @dataclass(frozen=True)

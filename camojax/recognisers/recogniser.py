@@ -42,15 +42,17 @@ class Recogniser:
                 f"embed takes N x {CROP} x {CROP} x 3 aligned crops, not an array of shape {faces.shape}."
             )
         devices = jax.local_device_count()
-        parts = []
+        parts, seats = [], []
         for start in range(0, max(len(faces), 1), BLOCK * devices):
             part = faces[start : start + BLOCK * devices]
+            turns = np.arange(len(part))  # dealt out in turn, so that a few faces keep all devices busy
+            seats.append(start + turns % devices * BLOCK + turns // devices)
             block = np.zeros((BLOCK * devices, CROP, CROP, 3), np.float32)
-            block[: len(part)] = part
-            counts = np.clip(len(part) - BLOCK * np.arange(devices, dtype=np.int32), 0, BLOCK)
+            block[seats[-1] - start] = part
+            counts = np.bincount(turns % devices, minlength=devices).astype(np.int32)
             parts.append(_embedder(self.network)(self._placed_weights, block, counts))
             jax.block_until_ready(parts[-2:-1])  # one block runs while the next is filled, and no more
-        vectors = np.concatenate(parts)[: len(faces)]
+        vectors = np.concatenate(parts)[np.concatenate(seats)]
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         if not (np.isfinite(lengths) & (lengths > 0)).all():
             raise InputError(

@@ -16,13 +16,15 @@ from camojax.files.locations import CHECKPOINTS
 from camojax.files.reading import read_text
 from camojax.files.trees import load_tree, save_tree
 from camojax.files.writing import write_json
+from camojax.recognisers.preprocessing import Preprocessing
 from camojax.recognisers.recogniser import Recogniser
-from camojax.types import Json, Weights
+from camojax.types import CROP, Json, Weights
 
 FORMAT = 1
 # Window, stride and width of each convolution. One with a stride of 1 is added to its input.
 LAYERS = ((4, 4, 32), (3, 2, 64), (3, 1, 64), (3, 2, 128), (3, 1, 128), (3, 2, 192))
 LAST_SIDE = 4
+READS = Preprocessing("rgb", (127.5,) * 3, (64.0,) * 3, "arcface")
 
 
 class Layer(nnx.Module):
@@ -41,7 +43,7 @@ class Scout(nnx.Module):
         self.head = Layer((LAST_SIDE**2 * inputs, features), 1, rngs)
 
     def __call__(self, faces: Float[Array, "n 112 112 3"]) -> Float[Array, "n features"]:
-        x = (faces - 127.5) / 64
+        x = READS(faces, CROP, CROP)
         for number, (window, stride, _) in enumerate(LAYERS):
             layer, margin = self.layers[f"conv{number}"], window % 2
             y = kernels.conv(x, layer.kernel[...], (stride, stride), [(margin, margin)] * 2) + layer.bias[...]

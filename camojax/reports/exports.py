@@ -1,4 +1,4 @@
-"""LaTeX tables and CSV files, in which users' names stay text."""
+"""LaTeX and Markdown tables, and CSV files, in which users' names stay text."""
 
 import csv
 import re
@@ -60,6 +60,23 @@ def _latex_cell(cell: Cell) -> str:
 def write_latex(folder: Path, tables: Iterable[Table]) -> None:
     for table in tables:
         write_text(folder / f"{table.key}.tex", latex_table(table))
+
+
+def markdown_table(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return (
+            "| "
+            + " | ".join(re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(c.split())) for c in cells)
+            + " |"
+        )
+
+    rows = (
+        [*labels, *(f"{cell.text} ({cell.detail})" if cell.detail else cell.text for cell in cells)]
+        for labels, cells in table.rows
+    )
+    rule = "|" + "---|" * (len(table.labels) + len(table.headings))
+    head = [f"## {table.title}", "", table.caption, "", line([*table.labels, *table.headings]), rule]
+    return "\n".join([*head, *map(line, rows), ""])
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-import rich.box
-import rich.table
-from rich.console import Console
-
+from camojax.console import show, show_table
 from camojax.reports.study_tables import study_tables
 from camojax.reports.tables import Cell, Table, closing_table
 from camojax.types import Json
@@ -25,21 +22,18 @@ def show_study(results: Json) -> None:
     _show([table for table in study_tables(results) if table.key in wanted], results)
 
 
-def _show(tables: Sequence[Table], results: Json) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not (fancy := console.is_terminal or console.is_jupyter):
-        console.width = 10_000  # a line for each row, whatever its length
+def show_tables(tables: Sequence[Table]) -> None:
     for table in tables:
-        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD if fancy else None, pad_edge=False, title=None)
-        for heading in table.labels:
-            grid.add_column(heading, overflow="fold")
-        for heading in table.headings:
-            grid.add_column(heading, justify="right", overflow="fold")
-        for labels, cells in table.rows:
-            grid.add_row(*labels, *(cell.text for cell in cells))
-        console.print(f"{table.title}:", grid, "", sep="\n")
-    console.print(" ".join(results["verdict"]), style="bold")
+        show(f"{table.title}:")
+        rows = ([*labels, *(cell.text for cell in cells)] for labels, cells in table.rows)
+        show_table(table.labels, table.headings, rows)
+        show("")
+
+
+def _show(tables: Sequence[Table], results: Json) -> None:
+    show_tables(tables)
+    show(" ".join(results["verdict"]), style="bold")
     for text in results["warnings"]:
-        console.print(f"Warning: {text}", style="yellow")
+        show(f"Warning: {text}", style="yellow")
     for text in [*results["notes"], results["caveat"]]:
-        console.print(text)
+        show(text)

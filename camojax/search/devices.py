@@ -25,6 +25,7 @@ FEWEST_SLOTS = 64  # restarts that a device holds at a time; more wait their tur
 class Devices:
     mesh: Mesh
     chunk: int  # faces in a network at once, on each device
+    most_steps: int = TICKS  # between two looks at the search
 
     @staticmethod
     def every(chunk: int) -> "Devices":
@@ -40,14 +41,15 @@ class Devices:
     def steps_a_call(self, evaluations_a_step: int) -> int:
         """Few enough that progress shows, and Ctrl-C is heard, every few seconds."""
         evaluations = self.mesh.size * (256 if on_cpu() else 16_384)
-        return int(np.clip(evaluations // evaluations_a_step, 1, TICKS))
+        return int(np.clip(evaluations // evaluations_a_step, 1, self.most_steps))
 
     def advance(
         self, restarts: Restart, ticks: Tick, objective: Objective, rules: Rules
     ) -> Iterator[tuple[Indices, Restart, Scores]]:
         """Yields the restarts block by block, as their indices, their new states and their scores."""
         count, steps, devices = len(restarts.steps), len(ticks.faces), self.mesh.size
-        split_faces = count < devices
+        # Idle cores help the busy ones by themselves, which spares compiling the second program.
+        split_faces = count < devices and not (on_cpu() and jax.process_count() == 1)
         holders = 1 if split_faces else devices
         slots = max(FEWEST_SLOTS, self.chunk, devices)
         ticks = self.put(jax.tree.map(lambda leaf: np.pad(leaf, (0, TICKS - steps)), ticks))

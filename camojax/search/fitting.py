@@ -9,16 +9,33 @@ import numpy as np
 
 from camojax.console import note
 from camojax.convert.kernels import on_cpu
+from camojax.errors import require_choice, require_range
 from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
+from camojax.search import hosts
 from camojax.search.devices import Devices, take
 from camojax.search.objective import paint_showing
 from camojax.search.step import Tick, begin
 from camojax.search.task import Population, Task, by_network
-from camojax.types import CROP
+from camojax.types import CROP, Json
 
 LARGEST_CHUNK = 256
 CHECKED_FACES = 4
 MAX_MARGIN_ERROR = 0.1  # of the way from a model's threshold to its typical clean pair
+
+
+def require_machine_flags(chunk: int | None, precision: str) -> None:
+    require_choice("precision", precision, ("auto", "float32", "bfloat16"))
+    require_range("chunk", 1 if chunk is None else chunk, 1, 4096)
+
+
+def fit_machine(task: Task, chunk: int | None, precision: str) -> Json:
+    """The chunk, and the models to search in bfloat16: the same on every process."""
+    size = hosts.decide_on_first(lambda: chunk or choose_chunk(task))
+    narrow = hosts.decide_on_first(
+        lambda: bfloat16_is_faster() if precision == "auto" else precision == "bfloat16"
+    )
+    faithful = models_for_bfloat16(task, Devices.every(size)) if narrow else []
+    return hosts.decide_on_first(lambda: {"chunk": size, "bfloat16": faithful})
 
 
 def choose_chunk(task: Task) -> int:

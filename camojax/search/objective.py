@@ -12,6 +12,7 @@ from camojax.painting.camera import photograph
 from camojax.painting.flat import paint_face
 from camojax.patterns.pattern import Pattern
 from camojax.recognisers.recogniser import Network
+from camojax.search.losses import Loss, focused
 from camojax.types import Weights
 
 
@@ -37,6 +38,7 @@ class Objective(NamedTuple):
     draws: UInt32[Array, "2"]  # the key of every error of hand and camera
     opacity: Float[Array, ""]
     focus: Float[Array, ""]  # 0 weighs all faces alike; more favours those that still match
+    loss: Loss  # as a `jax.tree_util.Partial`, which holds no array
 
 
 class Scores(NamedTuple):
@@ -67,29 +69,33 @@ def score_and_gradient(
             objective, numbers._replace(family=patterns.family), showings
         )
 
-    faces = showings % len(objective.crops)
-    images, to_pattern = jax.vjp(paint, patterns._replace(family=None))
+    faces, numbers = showings % len(objective.crops), patterns._replace(family=None)
+    images, to_pattern = jax.vjp(paint, numbers)
     # The barriers keep XLA from painting again inside each layer that reads the images.
     images = jax.lax.optimization_barrier(images)
-    results = [_through_stack(stack, images, faces, objective.focus) for stack in objective.stacks]
+    results = [_through_stack(stack, images, faces) for stack in objective.stacks]
     margins = jnp.concatenate([margins for margins, _ in results]).T
-    to_images = sum(gradient for _, gradient in results) / margins.shape[1]
-    matches = ~(jnp.isfinite(margins) & (margins < 0))
-    scores = Scores(
-        _penalty(margins, objective.focus).mean(axis=1), matches.mean(axis=1, dtype=float), margins
+
+    def loss(margins: Float[Array, " models"], numbers: Pattern, family: Int[Array, ""]) -> Float[Array, ""]:
+        return objective.loss(focused(margins, objective.focus), numbers._replace(family=family))
+
+    losses, (to_margins, direct) = jax.vmap(jax.value_and_grad(loss, (0, 1)))(
+        margins, numbers, patterns.family
     )
-    return scores, to_pattern(jax.lax.optimization_barrier(to_images))[0]
-
-
-def _penalty(margins: Float[Array, "*shape"], focus: Float[Array, ""]) -> Float[Array, "*shape"]:
-    sharpness = jnp.where(focus > 0, focus, 1)
-    return jnp.where(focus > 0, (jax.nn.softplus(sharpness * margins) - jnp.log(2)) / sharpness, margins)
+    by_model = (gradient for _, gradients in results for gradient in gradients)
+    to_images = sum(w[:, None, None, None] * each for w, each in zip(to_margins.T, by_model, strict=True))
+    (through_paint,) = to_pattern(jax.lax.optimization_barrier(to_images))
+    matches = ~(jnp.isfinite(margins) & (margins < 0))
+    # A loss that skips a model, as a maximum does, must not hide that model's NaN.
+    losses = jnp.where(jnp.isfinite(margins).all(axis=1), losses, jnp.nan)
+    scores = Scores(losses, matches.mean(axis=1, dtype=float), margins)
+    return scores, jax.tree.map(jnp.add, through_paint, direct)
 
 
 def _through_stack(
-    stack: ModelStack, images: Float[Array, "n 112 112 3"], faces: Int[Array, " n"], focus: Float[Array, ""]
-) -> tuple[Float[Array, "models n"], Float[Array, "n 112 112 3"]]:
-    """Each model's margins, and the sum of their gradients."""
+    stack: ModelStack, images: Float[Array, "n 112 112 3"], faces: Int[Array, " n"]
+) -> tuple[Float[Array, "models n"], Float[Array, "models n 112 112 3"]]:
+    """Each model's margins, and their gradients."""
 
     @partial(jax.grad, has_aux=True)
     def gradient(
@@ -98,11 +104,11 @@ def _through_stack(
         vectors = stack.network(weights, images)
         cosines = (vectors * anchors).sum(axis=1) / jnp.linalg.norm(vectors, axis=1)
         margins = (cosines - threshold) / headroom
-        return _penalty(margins, focus).sum(), margins
+        return margins.sum(), margins
 
     references = (stack.anchors[:, faces], stack.thresholds, stack.headroom)
     if len(stack.thresholds) == 1:
         to_images, margins = gradient(images, stack.weights, *(part[0] for part in references))
-        return margins[None], to_images
+        return margins[None], to_images[None]
     to_images, margins = jax.lax.map(lambda model: gradient(images, *model), (stack.weights, *references))
-    return margins, to_images.sum(axis=0)
+    return margins, to_images

@@ -12,13 +12,11 @@ import numpy as np
 from camojax import console
 from camojax.search import hosts
 from camojax.search.devices import Devices
-from camojax.search.fitting import bfloat16_is_faster, choose_chunk, models_for_bfloat16
+from camojax.search.fitting import fit_machine
 from camojax.search.halving import Progress, begin_search, count_evaluations, search
 from camojax.search.run_folder import RunFolder, read_record
 from camojax.search.task import Task
 from camojax.types import Json
-
-PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def run_search(
     started = time.monotonic()
     earlier = read_record(folder.path) if folder else None
     stored = hosts.decide_on_first(lambda: earlier and earlier.get("automatic"))
-    automatic = stored or _choose(task, chunk, precision)
+    automatic = stored or fit_machine(task, chunk, precision)
     if stored and chunk:  # a smaller device may need it, and it changes only rounding
         automatic = stored | {"chunk": chunk}
     progress, before = begin_search(task), 0.0
@@ -72,15 +70,6 @@ def run_search(
             if not finished:
                 folder.wait()
     return Outcome(progress, finished, seconds, automatic)
-
-
-def _choose(task: Task, chunk: int | None, precision: str) -> Json:
-    size = hosts.decide_on_first(lambda: chunk or choose_chunk(task))
-    narrow = hosts.decide_on_first(
-        lambda: bfloat16_is_faster() if precision == "auto" else precision == "bfloat16"
-    )
-    faithful = models_for_bfloat16(task, Devices.every(size)) if narrow else []
-    return hosts.decide_on_first(lambda: {"chunk": size, "bfloat16": faithful})
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from camojax.files.writing import make_output_folder, write_json
 from camojax.search.halving import Progress
 from camojax.types import Json
 
-FORMAT = 1
+FORMAT = 2  # laid out as 1, whose presets had other rounds
 RECORD, RESULTS, CHECKPOINT = "run.json", "results.json", "checkpoint"
 
 
@@ -50,11 +50,18 @@ def read_record(folder: Path) -> Json | None:
         return None
     try:
         record = json.loads(read_text(path))
-        if record["format"] == FORMAT and all(isinstance(record[key], dict) for key in ("flags", "inputs")):
+        if record["format"] in range(1, FORMAT + 1) and all(
+            isinstance(record[key], dict) for key in ("flags", "inputs")
+        ):
             return record
     except (ValueError, LookupError, TypeError):
         pass
     raise InputError(f"{path} is damaged, or from a newer camojax: name another --out.")
+
+
+def stored_format(out: str | Path | None) -> int:
+    record = out is not None and read_record(Path(out).expanduser())
+    return record["format"] if record else FORMAT
 
 
 class RunFolder:
@@ -88,7 +95,7 @@ class RunFolder:
 
     def open(self, record: Json, blank: Progress) -> tuple[Progress, float]:
         """Writes run.json. Returns the checkpoint and the seconds that it took, or `blank` without one."""
-        write_json(self.path / RECORD, {"format": FORMAT, **record})
+        write_json(self.path / RECORD, {"format": stored_format(self.path), **record})
         if not (self.path / CHECKPOINT).exists():
             return blank, 0.0
         tree = load_tree(self.path / CHECKPOINT)

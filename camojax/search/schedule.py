@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import optax
 
 from camojax.patterns.pattern import Pattern
 from camojax.patterns.space import MAX_WIDTH, MIN_WIDTH, Space
+from camojax.search.losses import Loss, mean_margin
 from camojax.search.step import Tick
 
 
@@ -19,6 +21,15 @@ class Round(NamedTuple):
     learning_rate: float  # as a share of each number's range; it anneals to 0 within the round
 
 
+class Pace(NamedTuple):
+    """How far the geometry moves at a learning rate of 1, where a colour crosses its whole range."""
+
+    width: float = 1  # as a share of its range
+    angle: float = 1
+    shape: float = 1
+    bands: float = math.inf  # of phase, whose range is one band for each colour
+
+
 @dataclass(frozen=True)
 class Schedule:
     rounds: tuple[Round, ...]
@@ -26,7 +37,9 @@ class Schedule:
     narrow_starts: bool = True
     patience: int | None = None  # with it, a restart stops early and gives its best iterate, not its last
     focus: float = 0.0
-    shape_rate: float = 1.0  # how fast width and angle move, beside phase and colours
+    loss: Loss = mean_margin
+    pace: Pace = Pace()  # noqa: RUF009
+    widest_start: float = MAX_WIDTH
 
     @property
     def steps(self) -> int:
@@ -81,19 +94,35 @@ class Schedule:
         counts = (np.array(values, np.int32) for values in (faces.cumsum() - faces, faces))
         return Tick(np.concatenate(rates, dtype=np.float32), *counts, projects)  # type: ignore[call-arg]
 
+    def draw_starts(self, space: Space, rng: np.random.Generator, count: int) -> Pattern:
+        drawn = space.sample(rng, count, self.narrow_starts)
+        return drawn._replace(width=np.minimum(drawn.width, self.widest_start))
+
     def reach(self, space: Space) -> Pattern:
-        width, angle, shape = self.shape_rate * np.array([MAX_WIDTH - MIN_WIDTH, math.pi, 0.5])
-        return Pattern(
-            None, *np.array([width, angle, space.colours * space.free_phase, 255, shape], np.float32)
-        )
+        width, angle, shape = np.multiply(self.pace[:3], [MAX_WIDTH - MIN_WIDTH, math.pi, 0.5])
+        phase = min(space.colours, self.pace.bands) * space.free_phase
+        return Pattern(None, *np.array([width, angle, phase, 255, shape], np.float32))
 
 
+def _halving(*rounds: tuple[int, int, int, float], pace: Pace, widest_start: float) -> Schedule:
+    return Schedule(tuple(Round(*stage) for stage in rounds), 1, pace=pace, widest_start=widest_start)
+
+
+# Thin bands are a band out of place after a turn of a few degrees. If they move that far in a step, the
+# colours are fitted to a blur of places, and a restart's loss says little about where it ends.
+_steady = partial(_halving, pace=Pace(0.01, 0.1, 0.3, 0.7), widest_start=MIN_WIDTH)
 SCHEDULES = {
-    "quick": Schedule(
-        (Round(64, 10, 1, 0.25), Round(16, 12, 2, 0.15), Round(4, 30, 8, 0.08)), 1, shape_rate=0.3
-    ),
-    "thorough": Schedule(
-        (Round(64, 30, 4, 0.25), Round(16, 40, 16, 0.1), Round(4, 60, 64, 0.05)), 1, shape_rate=0.3
-    ),
+    "quick": _steady((64, 4, 1, 0.4), (16, 8, 2, 0.25), (4, 16, 8, 0.15)),
+    "thorough": _steady((64, 30, 4, 0.4), (16, 40, 16, 0.2), (4, 60, 64, 0.1)),
     "paper": Schedule((Round(10, 500, 32, 0.03),), 10, narrow_starts=False, patience=100),
+}
+
+# A run keeps the presets that it began with, by the format of its run.json.
+_first = partial(_halving, pace=Pace(0.3, 0.3, 0.3), widest_start=MAX_WIDTH)
+EARLIER_SCHEDULES = {
+    1: SCHEDULES
+    | {
+        "quick": _first((64, 10, 1, 0.25), (16, 12, 2, 0.15), (4, 30, 8, 0.08)),
+        "thorough": _first((64, 30, 4, 0.25), (16, 40, 16, 0.1), (4, 60, 64, 0.05)),
+    }
 }

@@ -1,6 +1,6 @@
 """A sweep's settings: a preset, and the flags that override it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from camojax.errors import InputError, require_choice, require_range
 from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
 from camojax.patterns.palettes import Palette, load_palette
 from camojax.patterns.space import MAX_COLOURS, MIN_COLOURS, PIGMENT_RANGE, SLANTS, Space
+from camojax.search.losses import Loss, mean_margin, require_loss
 from camojax.search.schedule import SCHEDULES, Schedule
 from camojax.types import DEFAULT_OPACITY, Json
 
@@ -28,8 +29,9 @@ class Settings:
     opacity: float
     seed: int
 
-    def check_size(self, models: int) -> None:
+    def check_for(self, models: int) -> None:
         teams = models if self.objective == "each" else 1
+        require_loss(self.schedule.loss, self.spaces[0], models // teams)
         total = teams * len(self.spaces) * self.schedule.rounds[0].restarts * self.schedule.steps
         if total > MAX_RESTART_STEPS:
             raise InputError(
@@ -41,7 +43,7 @@ class Settings:
         """By the flags' names, so that a difference between two runs can be named."""
         first, last = self.schedule.rounds[0], self.schedule.rounds[-1]
         modes = {space.mode for space in self.spaces}
-        palette = self.spaces[-1].palette
+        palette, loss = self.spaces[-1].palette, self.schedule.loss
         return {
             "preset": self.preset,
             "objective": self.objective,
@@ -58,7 +60,7 @@ class Settings:
             "colours": self.spaces[0].colours,
             "opacity": self.opacity,
             "seed": self.seed,
-        }
+        } | ({} if loss is mean_margin else {"loss": getattr(loss, "__name__", type(loss).__name__)})
 
 
 def make_settings(
@@ -78,6 +80,8 @@ def make_settings(
     colours: int | None = None,
     opacity: float = DEFAULT_OPACITY,
     seed: int = 0,
+    loss: Loss = mean_margin,
+    presets: Mapping[str, Schedule] = SCHEDULES,
 ) -> Settings:
     preset = preset.lower()
     require_choice("preset", preset, SCHEDULES)
@@ -116,7 +120,7 @@ def make_settings(
     spaces = tuple(
         Space(group, colours, paints, not paper, levels, slants) for paints in palettes for group in groups
     )
-    schedule = replace(SCHEDULES[preset], focus=focus).scaled(restarts, steps, batch, learning_rate)
+    schedule = replace(presets[preset], focus=focus, loss=loss).scaled(restarts, steps, batch, learning_rate)
     return Settings(preset, objective, realism, spaces, schedule, opacity, seed)
 
 

@@ -56,9 +56,8 @@ class Task:
 
     def starts(self) -> Pattern:
         """Population after population."""
-        count, narrow = self.schedule.rounds[0].restarts, self.schedule.narrow_starts
-        rng = np.random.default_rng(self.seed)
-        return join_patterns([population.space.sample(rng, count, narrow) for population in self.populations])
+        rng, count = np.random.default_rng(self.seed), self.schedule.rounds[0].restarts
+        return join_patterns([self.schedule.draw_starts(each.space, rng, count) for each in self.populations])
 
     def rules(self, space: Space) -> Rules:
         paints = space.palette.colours if space.palette else np.zeros((1, 3), np.float32)
@@ -74,7 +73,7 @@ class Task:
         draws = np.random.SeedSequence(self.seed).generate_state(2)
         numbers = np.float32(self.opacity), np.float32(self.schedule.focus)
         fields: list[Any] = [self.crops, self.masks, self.surfaces, draws, *numbers]
-        return Objective(stacks, *fields)
+        return Objective(stacks, *fields, loss=jax.tree_util.Partial(self.schedule.loss))
 
 
 def by_network(targets: Sequence[Target]) -> list[list[Target]]:

@@ -14,7 +14,7 @@ from camojax.files.writing import make_output_folder, require_unused
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.scout import save_scout
 from camojax.types import Json
-from camojax.workflows.compiling import cached_programs
+from camojax.workflows.jax_setup import configured_jax
 
 MAX_LABELS = 1_000_000  # they take about 17 kB each, at the peak
 
@@ -42,7 +42,7 @@ def distil(
     split = load_split(faces, pairs=pairs, seed=seed, preparation=recipe)
     if split.choose.same.all():
         raise InputError(f"--faces {faces} has too few people to set a threshold on: give a set such as lfw.")
-    with cached_programs():
+    with configured_jax():
         calibrate_on(teacher, split.faces, split.choose)  # stops a teacher that tells nobody apart
         folder = make_output_folder(out, "distil")
         for weights, scores in teach(teacher, split, labels, examples, seed):

@@ -26,14 +26,15 @@ from camojax.reports.exports import write_csv, write_latex
 from camojax.reports.page import write_report
 from camojax.reports.terminal import show_results
 from camojax.types import DEFAULT_OPACITY, Json
-from camojax.workflows.compiling import cached_programs
+from camojax.workflows.jax_setup import configured_jax
+from camojax.workflows.options import take_fields
 
 MAX_PATTERNS = 128
 MAX_OPACITIES = 20
 PREVIEWED_FACES = 8
 
 
-@cached_programs()
+@configured_jax()
 def evaluate(
     *,
     pattern: str | Path | Sequence[str | Path],
@@ -56,8 +57,7 @@ def evaluate(
     `options` are the fields of `ControlSettings` and of `Preparation`.
     """
     started = time.monotonic()
-    control_flags = {field.name for field in dataclasses.fields(ControlSettings)} & options.keys()
-    settings = ControlSettings(**{flag: options.pop(flag) for flag in control_flags})
+    settings = take_fields(ControlSettings, options)
     preparation = Preparation(**options)
     require_range("opacity", opacity, 0.01, 1)
     levels = _parse_opacities(opacities)
@@ -89,8 +89,7 @@ def evaluate(
     )
     painted, clean = plan.forward_passes()
     note(f"Forward passes for each model: {painted:,} painted, and up to {clean:,} unpainted unless cached.")
-    with cached_programs():
-        results = plan.run([calibrate(recogniser, split) for recogniser in recognisers])
+    results = plan.run([calibrate(recogniser, split) for recogniser in recognisers])
     results["stages"] = rank_correlations(simulated_stages(results) | later_stages)
     results["forward_passes"] = {"painted": painted, "unpainted": clean}
     results["settings"] = {

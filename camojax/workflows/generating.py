@@ -19,13 +19,13 @@ from camojax.generating.service import ImageService, describe_load
 from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.types import Json
-from camojax.workflows.compiling import cached_programs
+from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.studying import prepare_study, read_thresholds, write_study
 
 IMAGE_MODEL = "gpt-image-2.6-sunburst"
 
 
-@cached_programs()
+@configured_jax()
 def generate(
     *,
     pattern: str | Path | Sequence[str | Path] | None = None,

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import rich.box
-from rich.console import Console
-from rich.table import Table
-
+from camojax.console import show, show_table
 from camojax.errors import InputError
 from camojax.files.downloads import fetch, find_on_disk
 from camojax.recognisers.specs import Choice, Spec, parse_specs
@@ -30,16 +27,15 @@ def models(
     if not check and (faces or pairs or preparation):
         raise InputError("--faces, --pairs and the flags for detection are for --check: add it.")
     choices = parse_specs(list(ZOO) if models is None else models)
-    console = Console(markup=False, emoji=False, highlight=False)
     if check:
-        return _check(console, choices, faces or "lfw", pairs, preparation)
+        return _check(choices, faces or "lfw", pairs, preparation)
     for choice in choices:
         if download and not choice.path and choice.entry and choice.entry.download:
             fetch(choice.entry.download)
     rows = [_describe(choice) for choice in choices]
-    _show(
-        console,
+    show_table(
         ["name", "family", "licence", "MB", "on disk", "verified"],
+        [],
         [
             [
                 *(str(row[key] or "") for key in ("name", "family", "licence", "megabytes")),
@@ -56,7 +52,7 @@ def models(
     else:
         lines = [choice.directions for choice in choices if choice.is_missing]
     for line in lines:
-        console.print(line, soft_wrap=True)
+        show(line)
     if download and (missing := [choice.name for choice in choices if choice.is_missing]):
         raise InputError(f"Not downloaded: {', '.join(missing)}. Fetch by hand, as described above.")
     return rows
@@ -83,9 +79,7 @@ def _describe(choice: Choice) -> Json:
     }
 
 
-def _check(
-    console: Console, choices: Sequence[Choice], faces: str | Path, pairs: str | Path | None, flags: Json
-) -> list[Json]:
+def _check(choices: Sequence[Choice], faces: str | Path, pairs: str | Path | None, flags: Json) -> list[Json]:
     # A plain listing should not wait for JAX and OpenCV.
     from camojax.evaluation.calibration import calibrate
     from camojax.faces.loading import Preparation, load_split
@@ -103,10 +97,10 @@ def _check(
             raise InputError(f"--check needs {MIN_PEOPLE} people with two photos each: try --faces lfw.")
         figures = {"accuracy": fitted.accuracy, "threshold": fitted.threshold, "method": fitted.source}
         rows.append(_describe(choice) | figures)
-    console.print(f"On {len(split.pairs.first):,} pairs of {faces}:", soft_wrap=True)
-    _show(
-        console,
+    show(f"On {len(split.pairs.first):,} pairs of {faces}:")
+    show_table(
         ["name", "accuracy", "method", "published on LFW"],
+        [],
         [
             [row["name"], f"{row['accuracy']:.2%}", row["method"], f"{known:.2f}%" if known else "none"]
             for row in rows
@@ -116,15 +110,5 @@ def _check(
     for row in rows:
         stored = row["file"] and Path(row["file"]).is_file()
         where = f", to store in {Path(row['file']).with_suffix('.toml')}" if stored else ""
-        console.print(f"\n# {row['name']}{where}\nthreshold = {row['threshold']:.3f}", soft_wrap=True)
+        show(f"\n# {row['name']}{where}\nthreshold = {row['threshold']:.3f}")
     return rows
-
-
-def _show(console: Console, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    if not (fancy := console.is_terminal or console.is_jupyter):
-        console.width = 10_000  # a line for each row
-    table = Table(*headings, box=rich.box.SIMPLE_HEAD if fancy else None, pad_edge=False)
-    table.columns[0].no_wrap = True
-    for row in rows:
-        table.add_row(*row)
-    console.print(table)

@@ -21,13 +21,13 @@ from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.drawing import EYE_PIXELS
 from camojax.reports.guide import describe_evidence, write_guide
 from camojax.types import Json
-from camojax.workflows.compiling import cached_programs
+from camojax.workflows.jax_setup import configured_jax
 
 USUAL_EYE_DISTANCE = 63  # millimetres between an adult's pupils
 PORTRAIT_PAIRS, MOST_PAIRS = 12, 50  # that tolerance is measured on
 
 
-@cached_programs()
+@configured_jax()
 def paint(
     *,
     pattern: str | Path,

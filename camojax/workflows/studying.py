@@ -22,10 +22,10 @@ from camojax.reports.page import write_study_report
 from camojax.reports.study_tables import study_tables
 from camojax.reports.terminal import show_study
 from camojax.types import Json
-from camojax.workflows.compiling import cached_programs
+from camojax.workflows.jax_setup import configured_jax
 
 
-@cached_programs()
+@configured_jax()
 def study(
     *,
     models: Spec | Sequence[Spec],

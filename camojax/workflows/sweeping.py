@@ -12,7 +12,7 @@ from typing import Any
 import jax
 
 from camojax.console import note
-from camojax.errors import require_choice, require_range
+from camojax.errors import require_range
 from camojax.evaluation.calibration import Calibrated, calibrate
 from camojax.evaluation.judge import Judge, find_judge
 from camojax.evaluation.summary import summarise
@@ -32,13 +32,16 @@ from camojax.reports.page import write_report
 from camojax.reports.restarts import describe_restarts, write_restarts
 from camojax.reports.terminal import show_results
 from camojax.search import hosts
+from camojax.search.fitting import require_machine_flags
 from camojax.search.halving import count_evaluations
-from camojax.search.resumable import PRECISIONS, Outcome, run_search
-from camojax.search.run_folder import RESULTS, RunFolder, require_resumable
+from camojax.search.resumable import Outcome, run_search
+from camojax.search.run_folder import RESULTS, RunFolder, require_resumable, stored_format
+from camojax.search.schedule import EARLIER_SCHEDULES
 from camojax.search.settings import Settings, make_settings
 from camojax.search.task import Task
 from camojax.types import Json
-from camojax.workflows.compiling import cached_programs
+from camojax.workflows.jax_setup import configured_jax
+from camojax.workflows.options import take_fields
 
 REPORTED_WINNERS = 6
 NO_MESH = "These faces have no mesh, so the camera painter laid its bands flat, and there was no judge."
@@ -65,22 +68,22 @@ def sweep(
     all but the first return an empty dictionary.
     """
     started = time.monotonic()
-    preparing = {field.name for field in dataclasses.fields(Preparation)} & options.keys()
-    preparation = Preparation(**{flag: options.pop(flag) for flag in preparing})
+    preparation = take_fields(Preparation, options)
     settings = make_settings(**options)
     camera = settings.realism == "camera"
     if camera and faces is not None and not (preparation.skin or preparation.masks or preparation.parser):
         preparation = dataclasses.replace(preparation, skin="mesh")  # bands need a mesh to turn with the head
-    require_choice("precision", precision, PRECISIONS)
-    require_range("chunk", 1 if chunk is None else chunk, 1, 4096)
+    require_machine_flags(chunk, precision)
     require_range("checkpoint_seconds", checkpoint_seconds, 0, 86_400)
-    flags = settings.describe() | {"protocol": protocol, "precision": precision}
-    hosts.join(distributed, processes, process_id)
 
-    with cached_programs(), ExitStack() as cleanup:
+    with configured_jax(), ExitStack() as cleanup:
+        hosts.join(distributed, processes, process_id)
+        if earlier := EARLIER_SCHEDULES.get(hosts.decide_on_first(lambda: stored_format(out))):
+            settings = make_settings(presets=earlier, **options)
+        flags = settings.describe() | {"protocol": protocol, "precision": precision}
         hosts.on_first(lambda: require_resumable(out, {"flags": flags}))
         recognisers = load_recognisers(models)
-        settings.check_size(len(recognisers))
+        settings.check_for(len(recognisers))
         split = load_split(faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation)
         record = {"flags": flags, "inputs": _fingerprints(settings, recognisers, split)}
         hosts.require_alike(flags | record["inputs"])

@@ -48,6 +48,7 @@ def main(count, chunk, out, coordinator=None, process_id=None):
         "process_id": coordinator and int(process_id),
     }
     hosts.join(**cluster)
+    devices.on_cpu = lambda: False  # so that they share out faces, as accelerators do
     report = {"devices": jax.device_count(), "steps": first_steps(int(chunk)), "traffic": traffic(int(chunk))}
     options = {"models": [tiny_recogniser()], "restarts": 13, "steps": 40, "precision": "float32"}
     report["results"] = workflows.sweep(out=Path(out, "run"), chunk=int(chunk), **options, **cluster)

@@ -15,7 +15,7 @@ from camojax.recognisers.networks.layers import Backbone, Chain, Conv, Dense, La
 
 EPSILON, HEAD_EPSILON = 1e-5, 2e-5
 TRANSFACE_SIZES = {"s": (512, 12), "b": (512, 24), "l": (768, 24)}  # width and depth
-TOKENS = 144
+TRANSFACE_HEADS, TOKENS = 8, 144
 SWIN_DEPTHS, WINDOW, SHIFT = (2, 2, 6, 2), 7, 3
 
 
@@ -77,7 +77,7 @@ class TransFace(Backbone):
         width, depth = TRANSFACE_SIZES[transface_size(checkpoint)]
         self.patches = Conv(checkpoint.linear("patch_embed.proj", 3, width, 9, 9), stride=9)
         self.positions = checkpoint.take("pos_embed", 1, TOKENS, width)
-        self.blocks = Chain(Block(checkpoint, f"blocks.{i}", width, heads=8) for i in range(depth))
+        self.blocks = Chain(Block(checkpoint, f"blocks.{i}", width, TRANSFACE_HEADS) for i in range(depth))
         self.norm = LayerNorm(checkpoint, "norm", width, EPSILON)
         self.squeeze = Dense(checkpoint.linear("senet.0", TOKENS * width, TOKENS, bias=False))
         self.excite = Dense(checkpoint.linear("senet.2", TOKENS, TOKENS, bias=False))

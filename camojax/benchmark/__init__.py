@@ -1,0 +1,1 @@
+"""How fast the search is, beside the paper's method in PyTorch."""

@@ -1,0 +1,149 @@
+"""Our side of the benchmark: the search's own program, set up as a sweep sets it up."""
+
+import tempfile
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
+from jax.sharding import Mesh
+
+from camojax.benchmark.timing import Job, rate, seconds, spread, watching_memory
+from camojax.convert.kernels import on_cpu
+from camojax.search.devices import Devices
+from camojax.search.fitting import fit_machine
+from camojax.search.halving import begin_search, search
+from camojax.search.program import AXIS
+from camojax.search.schedule import Round
+from camojax.search.step import begin
+from camojax.search.task import Task
+from camojax.types import CROP, Json
+
+RESTART_COUNTS = (1, 4, 16, 64, 256, 1024)
+_MATRIX_SIDE = {True: 1024, False: 8192}  # on a CPU, and elsewhere
+
+
+@dataclass(frozen=True)
+class Engine:
+    """For a task with one model."""
+
+    task: Task
+    devices: Devices
+    in_bfloat16: Collection[str]
+
+    @staticmethod
+    def start(task: Task, chunk: int | None, precision: str) -> "Engine":
+        """All that a sweep does before its first step: it checks the precision, and compiles."""
+        chosen = fit_machine(task, chunk, precision)
+        engine = Engine(task, Devices.every(chosen["chunk"]), chosen["bfloat16"])
+        engine.step(engine.devices.mesh.size, 1).run()
+        return engine
+
+    def step(self, restarts: int, faces: int) -> Job:
+        """One call of the program, in which every restart takes one step."""
+        schedule = replace(self.task.schedule, rounds=(Round(restarts, 1, faces, 0.1),))
+        task, (population, *_) = replace(self.task, schedule=schedule), self.task.populations
+        state, ticks = begin(task.starts().take(slice(restarts))), schedule.ticks(False)
+        fixed = self.devices.put(
+            (task.objective(population.targets, self.in_bfloat16), task.rules(population.space))
+        )
+        return Job(lambda: deque(self.devices.advance(state, ticks, *fixed), maxlen=0), restarts * faces)
+
+    def steady(self, least_seconds: float) -> Job:
+        """A call that lasts about that long, as a search's calls do."""
+        restarts, chunk = 4 * self.devices.mesh.size, self.devices.chunk
+        chunks = rate(self.step(restarts, chunk)) * least_seconds / (restarts * chunk)
+        return self.step(restarts, chunk * max(round(chunks), 1))
+
+    def search(self) -> None:
+        deque(search(self.task, begin_search(self.task), self.devices, self.in_bfloat16), maxlen=0)
+
+    def operations(self) -> float:
+        """Floating-point, in one evaluation. With frozen weights the way back costs what the way out does."""
+        recogniser = self.task.populations[0].targets[0].recogniser
+        one, two = (
+            jax.jit(recogniser.network)
+            .lower(recogniser.weights, jax.ShapeDtypeStruct((faces, CROP, CROP, 3), np.float32))
+            .cost_analysis()["flops"]  # type: ignore[index]
+            for faces in (1, 2)
+        )
+        return 2 * (two - one)
+
+    def matmul(self) -> Job:
+        """Large matrix products on every device, in the search's precision. Its unit is operations."""
+        side, kind = _MATRIX_SIDE[on_cpu()], jnp.bfloat16 if self.in_bfloat16 else jnp.float32
+        matrices = [
+            jax.device_put(np.ones((side, side), kind), device) for device in self.devices.mesh.devices
+        ]
+
+        def multiply() -> None:
+            jax.block_until_ready([_product(matrix) for _ in range(4) for matrix in matrices])
+
+        multiply()
+        return Job(multiply, 4 * len(matrices) * 2 * side**3)
+
+    def without_recogniser(self) -> "Engine":
+        """The same search on a network that does next to nothing: painting, Adam and the host remain."""
+        population = self.task.populations[0]
+        (target,) = population.targets
+        recogniser = replace(target.recogniser, network=_one_row, weights={})
+        stand_in = replace(target, recogniser=recogniser, anchors=np.ones((len(target.anchors), CROP * 3)))
+        return replace(self, task=replace(self.task, populations=[replace(population, targets=(stand_in,))]))
+
+
+_product = jax.jit(lambda matrix: jnp.dot(matrix, matrix, preferred_element_type=jnp.float32))
+
+
+def _one_row(weights: object, faces: jax.Array) -> jax.Array:
+    return 1 + faces[:, CROP // 2].reshape(len(faces), -1)
+
+
+def time_starts(task: Task, chunk: int | None, precision: str) -> tuple[Engine, Json]:
+    """With nothing compiled, and again with JAX's persistent cache filled."""
+    times = {}
+    with _empty_program_cache():
+        for cache in ("cold", "warm"):
+            jax.clear_caches()
+            times[cache] = seconds(lambda: Engine.start(task, chunk, precision))
+        return Engine.start(task, chunk, precision), times
+
+
+@contextmanager
+def _empty_program_cache() -> Iterator[None]:
+    usual = jax.config.values["jax_compilation_cache_dir"]
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            jax.config.update("jax_compilation_cache_dir", folder)
+            compilation_cache.reset_cache()
+            yield
+        finally:
+            jax.config.update("jax_compilation_cache_dir", usual)
+            compilation_cache.reset_cache()
+
+
+def measure_scaling(engine: Engine, repeats: int) -> Json:
+    """Rates and memory by restarts, on every device; and rates by devices."""
+    every, a_call = engine.devices.mesh.devices, 4 * engine.devices.mesh.size * engine.devices.chunk
+    by_restarts, by_devices = {}, {}
+    for restarts in RESTART_COUNTS:
+        job = engine.step(restarts, max(a_call // restarts, 1))
+        engine.step(min(restarts, len(every)), 1).run()  # fewer restarts than devices may be another program
+        with watching_memory() as most:
+            rates = [rate(job) for _ in range(repeats if job.evaluations <= 4 * a_call else 1)]
+        held = (device.memory_stats() or {} for device in every)
+        on_device = max(stats.get("peak_bytes_in_use", 0) for stats in held) / 2**20
+        by_restarts[restarts] = {
+            "rate": spread(rates),
+            "process_mib": most(),
+            "device_mib": on_device or None,
+        }
+    for count in sorted({len(every), *(2**power for power in range(len(every).bit_length()))}):
+        fewer = replace(engine, devices=replace(engine.devices, mesh=Mesh(every[:count], (AXIS,))))
+        fewer.step(count, 1).run()
+        job = fewer.step(4 * len(every), engine.devices.chunk)
+        by_devices[count] = {"rate": spread([rate(job) for _ in range(repeats)])}
+    return {"restarts": by_restarts, "devices": by_devices}

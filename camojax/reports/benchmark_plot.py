@@ -1,0 +1,44 @@
+"""A benchmark's rates and times as a picture."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from camojax.files.writing import replacing
+from camojax.reports.benchmark_tables import SIDES, STAGES
+from camojax.reports.charts import COLOURS
+from camojax.types import Json
+
+
+def write_benchmark_plot(path: Path, results: Json) -> None:
+    race = results.get("time_to_quality")
+    figure = Figure(figsize=(7 * (1 + bool(race)), 4.5), layout="constrained")
+    (panels,) = figure.subplots(1, 1 + bool(race), squeeze=False)
+    for colour, (side, label) in zip(COLOURS[3::-1], SIDES.items(), strict=True):
+        rates = [work.get(side, {}).get("each", []) for work in results["equal_work"].values()]
+        _dots(panels[0], rates, list(SIDES).index(side) / 6 - 0.25, label, colour)
+    _label(panels[0], list(results["equal_work"]), "Gradient evaluations a second, for each repeat")
+    if race:
+        for cache, shift, colour in (("cold", -0.1, COLOURS[1]), ("warm", 0.1, COLOURS[3])):
+            times = [stage[cache]["each"] for stage in race["stages"].values()]
+            _dots(panels[1], times, shift, f"{cache} compile cache", colour)
+        names = [STAGES[name] for name in race["stages"]]
+        _label(panels[1], names, f"Seconds to a rate of {race['goal']:g}, for each seed that got there")
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=110)
+
+
+def _dots(axes: Axes, rows: list[list[float | None]], shift: float, label: str, colour: str) -> None:
+    if points := [(value, row + shift) for row, values in enumerate(rows) for value in values if value]:
+        axes.plot(*np.transpose(points), "o", color=colour, label=label, alpha=0.7, markersize=5)
+
+
+def _label(axes: Axes, rows: list[str], quantity: str) -> None:
+    axes.set_yticks(range(len(rows)), rows, parse_math=False)
+    axes.set(xlabel=quantity, ylim=(len(rows) - 0.5, -0.5))
+    axes.grid(axis="x", alpha=0.3)
+    if axes.lines:
+        axes.set_xscale("log")
+        axes.legend()

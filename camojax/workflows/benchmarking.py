@@ -1,0 +1,184 @@
+"""`benchmark`: the search's speed, beside the paper's method in PyTorch."""
+
+import os
+import platform
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jax
+
+from camojax.benchmark.course import GOAL, Course
+from camojax.benchmark.engine import Engine, measure_scaling, time_starts
+from camojax.benchmark.equal_work import measure_equal_work
+from camojax.benchmark.racing import race
+from camojax.benchmark.without_gradients import compare_without_gradients
+from camojax.console import note, show
+from camojax.convert.kernels import on_cpu
+from camojax.errors import InputError, require_choice, require_range
+from camojax.evaluation.calibration import Calibrated, calibrate
+from camojax.evaluation.summary import describe_versions
+from camojax.evaluation.targets import make_task
+from camojax.faces.collection import Split
+from camojax.faces.loading import Preparation, load_split
+from camojax.files.writing import make_output_folder, require_unused, write_json, write_text
+from camojax.recognisers.loading import Spec, load_recognisers, made_up_recogniser
+from camojax.recognisers.recogniser import Recogniser
+from camojax.recognisers.zoo import BUILT_IN, ZOO
+from camojax.reports.benchmark_plot import write_benchmark_plot
+from camojax.reports.benchmark_tables import benchmark_tables
+from camojax.reports.exports import markdown_table
+from camojax.reports.terminal import show_tables
+from camojax.search.fitting import require_machine_flags
+from camojax.search.settings import Settings, make_settings
+from camojax.search.task import Task
+from camojax.types import Json
+from camojax.workflows.jax_setup import configured_jax
+from camojax.workflows.options import take_fields, words
+
+FORMAT = 1
+PARTS = ("scaling", "equal_work", "time_to_quality", "without_gradients")
+MADE_UP = ("ir50", "transface")
+TUNED_LEARNING_RATE = 0.3  # of the paper's method, for the soonest arrival on opencv-sface
+
+
+def benchmark(
+    *,
+    faces: str | Path | None = None,
+    models: Spec | Sequence[Spec] = BUILT_IN,
+    out: str | Path | None = None,
+    pairs: str | Path | None = None,
+    parts: str | Sequence[str] = PARTS,
+    made_up: str | Sequence[str] = MADE_UP,
+    repeats: int = 3,
+    seconds: float = 2,
+    seeds: int = 9,
+    goal: float = GOAL,
+    baseline_learning_rate: float = TUNED_LEARNING_RATE,
+    run_baseline: bool | None = None,
+    chunk: int | None = None,
+    precision: str = "auto",
+    **options: Any,
+) -> Json:
+    """Writes benchmark.json, benchmark.md and benchmark.png, again after each part. Returns the first.
+
+    `options` are the fields of `Preparation`, and the arguments of `make_settings` for our search.
+    """
+    parts, made_up = words(parts), [name for name in words(made_up) if name != "none"]
+    preparation = take_fields(Preparation, options)
+    settings = make_settings(**options)
+    for part in parts:
+        require_choice("parts", part, PARTS)
+    for name in made_up:
+        require_choice("made_up", name, ["none", *(entry.name for entry in ZOO.values() if entry.network)])
+    if "seed" in options or len(settings.spaces) > 1:
+        raise InputError(
+            "A benchmark takes --seeds in place of `seed`, and one mode of `quick` or `thorough`."
+        )
+    require_range("repeats", repeats, 1, 100)
+    require_range("seconds", seconds, 0, 600)
+    require_range("seeds", seeds, 1, 1000)
+    require_range("goal", goal, 0, 1)
+    require_range("baseline_learning_rate", baseline_learning_rate, 1e-6, 1)
+    require_machine_flags(chunk, precision)
+    require_unused(out)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the same GPU
+
+    with configured_jax():
+        recognisers = load_recognisers(models)
+        settings.check_for(1)
+        split = load_split(faces, pairs=pairs, preparation=preparation)
+        calibrated = [calibrate(recogniser, split) for recogniser in recognisers]
+        folder, results = make_output_folder(out, "benchmark"), _describe(settings, split, calibrated)
+
+        def record(**measured: Json) -> None:
+            results.update(measured)
+            _write(folder, results)
+
+        def measure_work(name: str, task: Task) -> None:
+            note(f"Equal work on {name}.")
+            engine, starts = time_starts(task, chunk, precision)
+            work = measure_equal_work(engine, repeats, seconds) | {"compile": starts}
+            record(equal_work=results.get("equal_work", {}) | {name: work})
+
+        first, flat = calibrated[0], make_settings(opacity=settings.opacity)  # the baseline's work
+        engine = Engine.start(make_task(settings, [first], split), chunk, precision)
+        course = Course(first, split, engine.devices, engine.in_bfloat16, goal, settings.opacity)
+        flags = {flag: value for flag, value in options.items() if flag != "opacity"}
+        if "scaling" in parts:  # first, while the process holds little else
+            record(scaling=measure_scaling(engine, repeats))
+        if {"equal_work", "time_to_quality"} & set(parts):
+            measure_work(first.name, make_task(flat, [first], split))
+        if "time_to_quality" in parts:
+            Engine.start(engine.task, chunk, precision)  # timing the starts emptied JAX's caches
+            work, for_real = (
+                results["equal_work"][first.name],
+                not on_cpu() if run_baseline is None else run_baseline,
+            )
+            record(time_to_quality=race(course, seeds, baseline_learning_rate, flags, work, for_real))
+        if "without_gradients" in parts:
+            record(without_gradients=compare_without_gradients(course, repeats, flags))
+        if "equal_work" in parts:
+            for model in calibrated[1:]:
+                measure_work(model.name, make_task(flat, [model], split))
+            for name in made_up:
+                measure_work(f"{name}, made-up weights", _task_on_portraits(made_up_recogniser(name), flat))
+    show_tables(benchmark_tables(results))
+    for line in _closing_lines(results):
+        show(line)
+    note(f"Wrote {folder}: benchmark.md has each figure's spread.")
+    return results | {"out": str(folder)}
+
+
+def _task_on_portraits(recogniser: Recogniser, settings: Settings) -> Task:
+    """A large model would take longer to embed the user's faces than to be timed."""
+    split = load_split(None)
+    return make_task(settings, [calibrate(recogniser, split)], split)
+
+
+def _describe(settings: Settings, split: Split, models: Sequence[Calibrated]) -> Json:
+    device = jax.devices()[0]
+    return {
+        "format": FORMAT,
+        "machine": {
+            "device": device.device_kind,
+            "devices": jax.device_count(),
+            "cores": cv2.getNumberOfCPUs(),
+            "system": platform.platform(),
+        },
+        "versions": describe_versions("torch", "evosax"),
+        "settings": settings.describe(),
+        "faces": split.description,
+        "models": {model.name: model.describe() for model in models},
+    }
+
+
+def _write(folder: Path, results: Json) -> None:
+    if ratios := [work["ratios"] for work in results.get("equal_work", {}).values() if work["ratio"]]:
+        results["geometric_means"] = {
+            side: statistics.geometric_mean(each[side]["median"] for each in ratios) for side in ratios[0]
+        }
+    write_json(folder / "benchmark.json", results)
+    tables = map(markdown_table, benchmark_tables(results))
+    write_text(folder / "benchmark.md", "\n".join(["# Benchmark\n", *tables, *_closing_lines(results), ""]))
+    if "equal_work" in results:
+        write_benchmark_plot(folder / "benchmark.png", results)
+
+
+def _closing_lines(results: Json) -> list[str]:
+    lines = sorted(
+        {
+            f"No baseline: {w['no_baseline']}."
+            for w in results.get("equal_work", {}).values()
+            if not w["ratio"]
+        }
+    )
+    if means := results.get("geometric_means"):
+        lines.append(
+            f"Equal work, as a geometric mean: {means['tuned']:.2f} times tuned PyTorch's rate, "
+            f"{means['tuned_float32']:.2f} times its rate in float32, "
+            f"and {means['plain']:.2f} times plain PyTorch's."
+        )
+    return lines

@@ -1,0 +1,30 @@
+"""Time the search, beside the paper's method in PyTorch.
+
+Writes benchmark.json, a table and a plot. Without the `benchmark` extra it times our side alone.
+All but equal work is measured on the first of --models.
+"""
+
+import sys
+
+from launch import shared_flags as shared
+from launch.command import INTEGER, LIST, NUMBER, SWITCH, Flag, run
+
+FLAGS = {
+    "faces": shared.FACES,
+    "models": shared.MODELS,
+    "out": shared.OUT,
+    "parts": Flag(LIST, "Default: scaling,equal_work,time_to_quality,without_gradients."),
+    "made_up": Flag(LIST, "Zoo networks to time with made-up weights, or `none`. Default: ir50,transface."),
+    "repeats": Flag(INTEGER, "Of each timing, and of each search without gradients. Default: 3."),
+    "seconds": Flag(NUMBER, "The least that one timing of equal work lasts. Default: 2."),
+    "seeds": Flag(INTEGER, "Of each search, for time to quality. Default: 9."),
+    "goal": Flag(NUMBER, "The rate on the choosing people that counts as quality. Default: 0.4."),
+    "baseline_learning_rate": Flag(NUMBER, "Of the paper's method. Default: 0.3."),
+    "run_baseline": Flag(SWITCH, "Run PyTorch to the goal on a CPU too, in place of an estimate."),
+    "pairs": shared.PAIRS,
+    **shared.PREPARATION,
+    **shared.MACHINE,
+}
+
+if __name__ == "__main__":
+    sys.exit(run("benchmark", __doc__, FLAGS))
