@@ -1,7 +1,7 @@
 """Work on many photos at once. OpenCV, Pillow and hashlib release the GIL, so threads serve."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import cv2
@@ -23,10 +23,15 @@ def map_in_batches(
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     pool = ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), MAX_WORKERS))
+
+    def submit(start: int) -> dict[str, Future[Result]]:
+        return {key: pool.submit(function, items[key]) for key in keys[start : start + _BATCH]}
+
     try:
         with progress(label, len(keys)) as advance:
+            ahead = submit(0)
             for start in range(0, len(keys), _BATCH):
-                futures = {key: pool.submit(function, items[key]) for key in keys[start : start + _BATCH]}
+                futures, ahead = ahead, submit(start + _BATCH)  # it runs while the caller stores this one
                 results = {}
                 for key, future in futures.items():
                     results[key] = future.result()

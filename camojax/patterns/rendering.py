@@ -30,12 +30,12 @@ def colour_at(pattern: Pattern, u: Field, v: Field, edge: float | Array) -> Floa
     """The pattern's RGB at each point. Edges ramp over `edge` crop widths, which gives shape a gradient."""
     position = band_position(pattern, u, v)
     count = len(pattern.colours)
-    coverage = []
-    for index in range(count):
-        offset = position - (index + 0.5)
-        from_middle = jnp.abs(offset - count * jnp.round(offset / count))
-        coverage.append(jnp.clip((0.5 - from_middle) * (pattern.width / edge) + 0.5, 0, 1))
-    return jnp.matmul(jnp.stack(coverage, axis=-1), pattern.colours, precision="highest")
+    # Colours come first throughout: as the last axis, three would fill no vector.
+    offsets = position[None] - (jnp.arange(count) + 0.5).reshape(-1, *[1] * position.ndim)
+    from_middle = jnp.abs(offsets - count * jnp.round(offsets / count))
+    coverage = jnp.clip((0.5 - from_middle) * (pattern.width / edge) + 0.5, 0, 1)
+    planes = jnp.matmul(pattern.colours.T, coverage.reshape(count, -1), precision="highest")
+    return planes.T.reshape(*position.shape, 3)
 
 
 def render(pattern: Pattern, size: int = CROP) -> Float[Array, "size size 3"]:

@@ -112,7 +112,6 @@ def benchmark(
         if {"equal_work", "time_to_quality"} & set(parts):
             measure_work(first.name, make_task(flat, [first], split))
         if "time_to_quality" in parts:
-            Engine.start(engine.task, chunk, precision)  # timing the starts emptied JAX's caches
             work, for_real = (
                 results["equal_work"][first.name],
                 not on_cpu() if run_baseline is None else run_baseline,

@@ -28,10 +28,10 @@ def value_and_gradients(function, *arguments):
     return jax.jit(run)(*arguments)
 
 
-def compare_conv(size, window, strides, padding, channels, groups, dtype, tolerance):
+def compare_conv(size, window, strides, padding, channels, groups, dtype, tolerance, outputs=4):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2, *size, channels)).astype(np.float32)
-    kernel = rng.normal(size=(*window, channels // groups, 4)).astype(dtype)
+    kernel = rng.normal(size=(*window, channels // groups, outputs)).astype(dtype)
     ours = value_and_gradients(lambda x, k: kernels.conv(x, k, strides, padding, groups=groups), x, kernel)
     theirs = value_and_gradients(lambda x, k: reference(x, k, strides, padding, groups), x, kernel)
     for mine, wanted in zip(ours, theirs, strict=True):
@@ -41,9 +41,15 @@ def compare_conv(size, window, strides, padding, channels, groups, dtype, tolera
 
 
 @settings(max_examples=20)
-@given(pairs(5, 9), pairs(1, 4), pairs(1, 3), st.tuples(pairs(0, 2), pairs(0, 2)), st.sampled_from([1, 4]))
-def test_convolution_and_its_gradients(size, window, strides, padding, groups):
-    compare_conv(size, window, strides, padding, 4, groups, np.float32, 1e-5)
+@given(
+    pairs(5, 9),
+    pairs(1, 4),
+    pairs(1, 3),
+    st.tuples(pairs(0, 2), pairs(0, 2)),
+    st.sampled_from([(3, 1), (5, 1), (4, 4)]),
+)
+def test_convolution_and_its_gradients(size, window, strides, padding, channels_and_groups):
+    compare_conv(size, window, strides, padding, *channels_and_groups, np.float32, 1e-5)
 
 
 @pytest.mark.parametrize(("window", "strides"), [((3, 2), (3, 2)), ((1, 1), (2, 2))])
@@ -58,14 +64,52 @@ def test_bfloat16_kernels(on_cpu, strides, monkeypatch):
     compare_conv((6, 7), (3, 2), strides, ((1, 0), (0, 2)), 64, 1, jnp.bfloat16, 2e-2)
 
 
-def test_max_pooling_and_its_gradient():
+@settings(max_examples=6)
+@given(pairs(3, 8), st.tuples(pairs(0, 3), pairs(0, 3)), st.sampled_from([np.float32, jnp.bfloat16]))
+def test_winograd_convolutions(size, padding, dtype):
+    compare_conv(
+        size, (3, 3), (1, 1), padding, 32, 1, dtype, 1e-5 if dtype == np.float32 else 2e-2, outputs=40
+    )
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0)])
+def test_winograd_convolutions_under_vmap(axes):
+    rng = np.random.default_rng(0)
+    x, kernel = (
+        rng.normal(size=(3, *shape) if axis == 0 else shape).astype(np.float32)
+        for shape, axis in zip([(2, 5, 4, 32), (3, 3, 32, 32)], axes, strict=True)
+    )
+    ours = value_and_gradients(
+        jax.vmap(lambda x, k: kernels.conv(x, k, (1, 1), [(1, 1)] * 2), axes), x, kernel
+    )
+    theirs = value_and_gradients(jax.vmap(lambda x, k: reference(x, k, (1, 1), "SAME", 1), axes), x, kernel)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), ours, theirs)
+
+
+@settings(max_examples=10)
+@given(pairs(1, 3), pairs(1, 2), st.tuples(pairs(3, 5), pairs(3, 5)))
+def test_a_depthwise_window_wider_than_its_map(size, strides, padding):
+    compare_conv(size, (7, 6), strides, padding, 4, 4, np.float32, 1e-5)
+
+
+@settings(max_examples=8)
+@given(pairs(2, 3), pairs(1, 3), st.tuples(pairs(0, 1), pairs(0, 1)))
+def test_max_pooling_and_its_gradient(window, strides, padding):
     x = np.random.default_rng(0).normal(size=(2, 9, 8, 3)).astype(np.float32)
-    ours = value_and_gradients(lambda x: kernels.max_pool(x, (3, 3), (2, 2), [(1, 0), (0, 1)]), x)
-    sides = [(0, 0), (1, 0), (0, 1), (0, 0)]
+    ours = value_and_gradients(lambda x: kernels.max_pool(x, window, strides, padding), x)
+    sides = [(0, 0), *padding, (0, 0)]
     theirs = value_and_gradients(
-        lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), sides), x
+        lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, *window, 1), (1, *strides, 1), sides), x
     )
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
+
+
+@pytest.mark.parametrize("axes", [(-1,), (1, 2)])
+def test_normalising_and_its_gradient(axes):
+    x = np.random.default_rng(0).normal(3, 2, size=(2, 5, 4, 6)).astype(np.float32)
+    ours = value_and_gradients(lambda x: kernels.normalise(x, 1e-3, axes), x)
+    theirs = value_and_gradients(lambda x: jax.nn.standardize(x, axes, epsilon=1e-3), x)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours, theirs)
 
 
 def test_activations_do_not_hide_a_nan():

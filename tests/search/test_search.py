@@ -15,6 +15,7 @@ from camojax.patterns.space import MAX_WIDTH, MIN_WIDTH, Space, clip
 from camojax.search.devices import TICKS, Devices, take
 from camojax.search.fitting import faces_that_fit, models_for_bfloat16
 from camojax.search.halving import begin_search, count_evaluations, found_patterns, search, standings
+from camojax.search.objective import score_and_gradient
 from camojax.search.program import advance
 from tests.tiny_search import faces, make_task, run, target, tiny_recogniser
 
@@ -55,6 +56,25 @@ def test_a_batched_step_equals_each_restart_alone():
         for ours, wanted in zip(progress.restarts.pattern.take(row), pattern, strict=True):
             np.testing.assert_allclose(ours, wanted, rtol=1e-3, atol=1e-4)
     assert count_evaluations(task, progress) == 5 * 2 * 3 * 3
+
+
+def test_a_loss_of_ones_own_has_the_gradient_of_finite_differences():
+    def worst_and_pale(margins, pattern):
+        return margins.max() + 1e-3 * pattern.colours.mean()
+
+    targets = [target(tiny_recogniser(0), 0.5), target(tiny_recogniser(1, features=8), 0.2)]
+    task = make_task((2, 1, 1, 0.1), targets=targets, loss=worst_and_pale)
+    objective, patterns = jax.device_put(task.objective(targets, [])), task.starts()
+    evaluate = jax.jit(
+        lambda colours: score_and_gradient(objective, patterns._replace(colours=colours), np.arange(2))
+    )
+    scores, gradient = evaluate(patterns.colours)
+    np.testing.assert_allclose(
+        scores.loss, scores.margins.max(1) + 1e-3 * patterns.colours.mean((1, 2)), rtol=1e-5
+    )
+    nudge = np.random.default_rng(0).normal(size=patterns.colours.shape).astype(np.float32)
+    up, down = (evaluate(patterns.colours + sign * nudge)[0].loss for sign in (1, -1))
+    np.testing.assert_allclose((gradient.colours * nudge).sum((1, 2)), (up - down) / 2, rtol=0.02)
 
 
 def test_under_the_camera_restarts_share_draws_and_steps_do_not():

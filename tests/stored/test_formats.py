@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from camojax import load_patterns, load_recogniser
+from camojax import load_patterns, load_recogniser, workflows
+from camojax.faces.loading import load_split
+from camojax.files.hashing import hash_values
 from camojax.faces.portraits import vary_portraits
 from camojax.patterns.storage import PUBLISHED, named_to_json
 from camojax.search.halving import begin_search, found_patterns
@@ -37,6 +39,22 @@ def test_a_checkpoint_holds_its_runs_winner(tmp_path):
     np.testing.assert_equal(
         tuple(found_patterns(task, progress).take(best.origin["restart"])), tuple(best.pattern)
     )
+
+
+def test_a_run_of_format_1_resumes_with_the_rounds_that_it_began_with(tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "run")
+    record, (best,) = read_record(run), load_patterns(run)
+    # Crops of the portraits may differ by a level from one OpenCV to the next.
+    split = load_split(None, seed=1)
+    record["inputs"] |= {
+        "the faces or their pairs": split.description["hash"],
+        "the skin masks": hash_values(split.faces.masks),
+    }
+    (run / "run.json").write_text(json.dumps(record))
+    results = workflows.sweep(out=run, seed=1)
+    assert (results["gradient_evaluations"], read_record(run)["format"]) == (1984, 1)
+    np.testing.assert_equal(tuple(load_patterns(run)[0].pattern), tuple(best.pattern))
+    assert workflows.sweep(out=run, seed=1)["rates"] == results["rates"]
 
 
 def test_the_shipped_model_tells_the_portraits_apart():

@@ -1,0 +1,73 @@
+"""The PyTorch baseline does our work: the same loss, gradient and steps."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from camojax import load_recogniser
+from camojax.patterns.space import Space
+from camojax.recognisers.loading import made_up_recogniser
+from camojax.search.halving import found_patterns
+from camojax.search.objective import score_and_gradient
+from tests.tiny_search import make_task, run, target, tiny_recogniser
+
+torch = pytest.importorskip("torch")
+
+from camojax.benchmark.baseline.forms import Form, NoTwin  # noqa: E402
+from camojax.benchmark.baseline.networks import make_twin  # noqa: E402
+from camojax.benchmark.baseline.search import MOVED, Baseline  # noqa: E402
+
+
+def compare_loss_and_gradient(recogniser):
+    aim = target(recogniser)
+    task = make_task((2, 1, 1, 0.1), targets=[replace(aim, anchors=aim.anchors[::-1].copy())])
+    patterns, objective = task.starts(), task.objective(task.populations[0].targets, [])
+    scores, gradient = jax.jit(score_and_gradient)(objective, patterns, np.zeros(2, int))
+    for form in (Form(), Form(channels_last=True)):
+        baseline = Baseline(task, form)
+        parameters = baseline.parameters(patterns)
+        np.testing.assert_allclose(baseline.backward(parameters, 0, 1)[:, 0], scores.loss, atol=1e-4)
+        for name in MOVED:
+            wanted = getattr(gradient, name)
+            assert np.abs(wanted).min(axis=0).max() > 0
+            np.testing.assert_allclose(parameters[name].grad, wanted, atol=0.02 * np.abs(wanted).max())
+
+
+def test_on_the_built_in_model():
+    compare_loss_and_gradient(load_recogniser("scout"))
+
+
+@pytest.mark.parametrize("name", ["opencv-sface", "dlib.onnx"])
+def test_on_trained_recognisers(name, data, assets):
+    compare_loss_and_gradient(load_recogniser(data / "models" / name if "." in name else name))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["edgeface_xs.onnx", "mobilefacenet.onnx", "ir50", "transface"])
+def test_on_the_other_benchmarked_recognisers(name, data):
+    compare_loss_and_gradient(
+        load_recogniser(data / "models" / name) if "." in name else made_up_recogniser(name)
+    )
+
+
+@pytest.mark.parametrize("name", ["edgeface_xs.onnx", "ir18"])
+def test_twins_give_our_embeddings(name, data):
+    recogniser = load_recogniser(data / "models" / name) if "." in name else made_up_recogniser(name)
+    faces = np.random.default_rng(0).uniform(0, 255, (3, 112, 112, 3)).astype(np.float32)
+    vectors = torch.nn.functional.normalize(make_twin(recogniser, Form())(torch.tensor(faces)))
+    np.testing.assert_allclose(vectors, recogniser.embed(faces), atol=1e-4)
+
+
+def test_it_takes_the_steps_of_the_paper_preset():
+    task = make_task((1, 30, 12, 0.01), space=Space(free_phase=False), narrow_starts=False, patience=6)
+    progress, (*_, last) = run(task), Baseline(task, Form()).moments()
+    assert 6 < progress.restarts.steps[0] == last.evaluations / 12 < 30
+    for theirs, ours in zip(last.pattern, found_patterns(task, progress).take(0), strict=True):
+        np.testing.assert_allclose(theirs, ours, rtol=0.01)
+
+
+def test_a_network_without_a_twin_is_named_as_such():
+    with pytest.raises(NoTwin, match="no PyTorch module"):
+        make_twin(replace(tiny_recogniser(), network=lambda weights, faces: faces), Form())

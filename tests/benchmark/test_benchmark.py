@@ -1,0 +1,90 @@
+"""The benchmark's bookkeeping. No test here depends on how fast anything ran."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from camojax import InputError, workflows
+from camojax.benchmark import course, engine, equal_work
+from camojax.benchmark.course import Course, Moment, in_turn
+from camojax.benchmark.timing import spread
+from camojax.evaluation.calibration import calibrate
+from camojax.faces.collection import Pairs
+from camojax.faces.loading import load_split
+from camojax.search.devices import Devices
+from tests.tiny_search import tiny_recogniser
+
+SMALL = {"made_up": "none", "repeats": 2, "seconds": 0, "seeds": 1, "precision": "float32", "restarts": 8}
+
+
+def test_a_seed_that_never_arrives_counts_as_the_slowest():
+    assert spread([3, math.inf, 1]) == {"median": 3, "low": 1, "high": None, "each": [3, None, 1]}
+    assert spread([3, math.inf, math.inf])["median"] is None
+
+
+def test_searches_in_turn_share_one_clock():
+    searches = [[Moment(1, 32, "a"), Moment(2, 64, "b")], [], [Moment(1, 32, "c")]]
+    assert list(in_turn(searches)) == [(1, 32, "a"), (2, 64, "b"), (3, 96, "c")]
+
+
+@pytest.mark.parametrize(("matches", "reached"), [(0, True), (120, True), (121, False), (280, False)])
+def test_the_goal_is_judged_on_all_the_pairs_and_losers_leave_early(matches, reached, monkeypatch):
+    split, scored = load_split(None), []
+    pairs = Pairs(np.arange(300), np.arange(300), np.ones(300, bool), np.zeros(300, int))
+
+    def similarities(model, faces, pairs, pattern, opacity):
+        scored.append(len(pairs.first))
+        return (pairs.first < matches).astype(float)
+
+    monkeypatch.setattr(course, "painted_similarities", similarities)
+    judge = Course(calibrate(tiny_recogniser(), split), replace(split, choose=pairs), Devices.every(4))
+    assert judge.is_reached(None) == reached
+    assert max(scored) == (16 if matches == 280 else 300)
+
+
+def test_without_torch_it_times_our_side_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(equal_work, "find_spec", lambda name: None)
+    monkeypatch.setattr(engine, "RESTART_COUNTS", (1, 70))
+    model = replace(tiny_recogniser(), name="a|b $x")
+    workflows.benchmark(models=[model], out=tmp_path, goal=1, **SMALL)
+    results = json.loads((tmp_path / "benchmark.json").read_text())
+    work, race = results["equal_work"][model.name], results["time_to_quality"]
+    assert (work["ratio"], race["ratio"], len(work["ours"]["each"])) == (None, None, 2)
+    assert [stage["evaluations"]["median"] for stage in race["stages"].values()] == [32, 64, 8, 8]
+    assert list(results["scaling"]["restarts"]) == ["1", "70"]
+    rates = results["without_gradients"]["rates"]
+    assert list(rates) == ["ours", "random", "cma_es"]
+    assert all(0 <= each["low"] <= each["high"] <= 1 for each in rates.values())
+    assert r"| a\|b \$x |" in (tmp_path / "benchmark.md").read_text()
+    assert (tmp_path / "benchmark.png").stat().st_size > 0
+
+
+@pytest.mark.parametrize("run_baseline", [False, True])
+def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from camojax.benchmark.baseline import tuning
+
+    monkeypatch.setattr(torch, "compile", lambda function, **options: function)  # it takes a minute
+    monkeypatch.setattr(tuning, "TRIAL_SECONDS", 0)
+    flags = {"parts": "Time_to_quality", "goal": 1, "run_baseline": run_baseline}
+    results = workflows.benchmark(models=[tiny_recogniser()], out=tmp_path, **flags, **SMALL)
+    work, race = results["equal_work"]["tiny0"], results["time_to_quality"]
+    assert work["ratio"] == pytest.approx(np.median(np.divide(work["ours"]["each"], work["tuned"]["each"])))
+    assert work["forms"]["tuned"]["rate"] == max(trial["rate"] for trial in work["trials"])
+    baseline, ours = race["stages"]["baseline"], race["stages"]["narrow_starts"]
+    assert ours["cold"]["median"] == pytest.approx(work["compile"]["cold"] + ours["searching"]["median"])
+    assert race["ratio"] == pytest.approx(baseline["cold"]["median"] / ours["cold"]["median"])
+    assert baseline["estimated"] != run_baseline
+    assert (baseline["cold"]["median"] == 32 / work["plain"]["median"]) != run_baseline
+
+
+@pytest.mark.parametrize(
+    "flags", [{"parts": "speed"}, {"made_up": "ir51"}, {"repeats": 0}, {"goal": 40}, {"precision": "half"}]
+)
+def test_a_bad_flag_is_named_and_nothing_is_written(flags, tmp_path):
+    with pytest.raises(InputError, match=f"--{next(iter(flags))}"):
+        workflows.benchmark(out=tmp_path / "out", **flags)
+    assert not (tmp_path / "out").exists()
