@@ -2,14 +2,19 @@
 
 import importlib
 import sys
+from types import ModuleType
 
 from camojax import workflows
 from camojax.errors import did_you_mean
 from launch.command import run
 
 
+def load_commands() -> dict[str, ModuleType]:
+    return {name: importlib.import_module(f"launch.{name}") for name in dir(workflows)}
+
+
 def main() -> int:
-    commands = {name: importlib.import_module(f"launch.{name}") for name in dir(workflows)}
+    commands = load_commands()
     name, *argv = sys.argv[1:] or ["--help"]
     if name in commands:
         return run(name, commands[name].__doc__, commands[name].FLAGS, argv)

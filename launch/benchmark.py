@@ -16,7 +16,7 @@ FLAGS = {
     "parts": Flag(LIST, "Default: scaling,equal_work,time_to_quality,without_gradients."),
     "made_up": Flag(LIST, "Zoo networks to time with made-up weights, or `none`. Default: ir50,transface."),
     "repeats": Flag(INTEGER, "Of each timing, and of each search without gradients. Default: 3."),
-    "seconds": Flag(NUMBER, "The least that one timing of equal work lasts. Default: 2."),
+    "seconds": Flag(NUMBER, "The least that one timing of equal work lasts. Default: 4."),
     "seeds": Flag(INTEGER, "Of each search, for time to quality. Default: 9."),
     "goal": Flag(NUMBER, "The rate on the choosing people that counts as quality. Default: 0.4."),
     "baseline_learning_rate": Flag(NUMBER, "Of the paper's method. Default: 0.3."),

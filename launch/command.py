@@ -33,7 +33,7 @@ def run(
         print(_help(command, summary or "", known))
         return 0
     try:
-        given = _parse(known, argv)
+        given = parse_flags(known, argv)
         _quieten_libraries()
         getattr(workflows, command)(**given)
     except (InputError, flags.Error) as error:
@@ -47,7 +47,7 @@ def run(
     return 0
 
 
-def _parse(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any]:
+def parse_flags(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any]:
     values = flags.FlagValues()
     for name, flag in known.items():
         flag.define(name, None, flag.help, flag_values=values)
@@ -69,10 +69,8 @@ def _parse(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any]:
 
 def _quieten_libraries() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    for name in (
-        "absl",
-        "asyncio",
-    ):  # through which orbax logs a traceback for each error that it also raises
+    # Through these, orbax logs a traceback for each error that it also raises.
+    for name in ("absl", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
 

@@ -47,7 +47,7 @@ def _share_outside(engine: Engine, steady_rate: float) -> float:
 
 def _baselines(engine: Engine) -> tuple[dict[str, Job], Json]:
     if not find_spec("torch"):
-        return {}, {"no_baseline": "PyTorch is not installed: install camojax's `benchmark` extra"}
+        return {}, {"no_baseline": "PyTorch is not installed: pip install torch evosax"}
     from camojax.benchmark.baseline.forms import NoTwin
     from camojax.benchmark.baseline.tuning import tune
 

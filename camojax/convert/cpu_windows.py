@@ -1,7 +1,6 @@
-"""Sliding windows for the CPU, as shifted adds and matrix products.
+"""Sliding windows for the CPU, as shifted adds.
 
-XLA's own CPU kernels are up to fifty times slower for grouped convolutions, and for the gradient of a
-convolution that has a stride or few input channels.
+XLA's own CPU kernels are up to fifty times slower for grouped convolutions.
 """
 
 import itertools
@@ -46,13 +45,6 @@ def tiles(x: Maps, window: Sequence[int]) -> Maps:
     return x.transpose(0, *range(1, last, 2), *range(2, last, 2), last).reshape(len(x), *counts, -1)
 
 
-def _untile(x: Maps, window: Sequence[int]) -> Maps:
-    counts, rank = x.shape[1:-1], len(window)
-    order = itertools.chain(*((1 + axis, 1 + rank + axis) for axis in range(rank)))
-    x = x.reshape(len(x), *counts, *window, -1).transpose(0, *order, 2 * rank + 1)
-    return x.reshape(len(x), *map(operator.mul, counts, window), -1)
-
-
 def _tile_kernel(kernel: Float[Array, "*window channels"], strides: Sizes) -> Float[Array, "*steps tile"]:
     """A strided window is a smaller, unstrided one over tiles."""
     spare = [(0, -size % step) for size, step in zip(kernel.shape[:-1], strides, strict=True)]
@@ -88,38 +80,6 @@ def apart(function: Callable[..., Array], *operands: Array) -> Array:
     result = function.eval_shape(*operands)
     never_taken = lambda *_: jnp.zeros(result.shape, result.dtype)  # noqa: E731
     return lax.cond(lax.optimization_barrier(True), function, never_taken, *operands)
-
-
-def _scatter(x: Maps, kernel: Float[Array, "*window inputs outputs"]) -> Maps:
-    """Each pixel adds its product with the kernel to the window that starts at it."""
-    window, outputs = kernel.shape[:-2], kernel.shape[-1]
-    products = product(x, laid_out(jnp.moveaxis(kernel, -2, 0).reshape(x.shape[-1], -1)))
-    terms = (
-        pad(part, [(at, size - 1 - at) for at, size in zip(place, window, strict=True)])
-        for index, place in enumerate(places(window))
-        for part in [lax.slice_in_dim(products, index * outputs, (index + 1) * outputs, axis=-1)]
-    )
-    return reduce(lax.add, terms)
-
-
-@partial(jax.jit, static_argnums=(2, 3))
-def conv_by_products(
-    x: Maps, kernel: Float[Array, "*window inputs outputs"], strides: Sizes, padding: Padding
-) -> Maps:
-    """An unstrided convolution through one matrix product, which can use bfloat16."""
-    window = kernel.shape[:-2]
-    full = _scatter(x, jnp.flip(kernel, range(len(window))))
-    return pad(
-        full, [(low - size + 1, high - size + 1) for size, (low, high) in zip(window, padding, strict=True)]
-    )
-
-
-@partial(jax.jit, static_argnums=(2, 3, 4))
-def conv_input_gradient(
-    grad: Maps, kernel: Float[Array, "*window inputs outputs"], sides: Sizes, strides: Sizes, padding: Padding
-) -> Maps:
-    tiled = jax.vmap(lambda one: _tile_kernel(one, strides), in_axes=-1, out_axes=-2)(kernel)
-    return _crop_to_input(_untile(_scatter(grad, tiled), strides), sides, padding)
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4))

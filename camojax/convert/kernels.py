@@ -12,12 +12,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from camojax.convert import cpu_windows, winograd
+from camojax.convert import cpu_windows, gathering, winograd
 from camojax.convert.cpu_windows import Maps, Padding, Sizes
 
 Sides = Sequence[tuple[int, int]]  # padding (before, after) for each spatial axis
 
-_FEWEST_CHANNELS_FOR_PRODUCTS = 64  # below it, adding up the products costs more than bfloat16 saves
 _STRIP = 4  # columns of output that a window over few channels gives at once
 
 
@@ -96,8 +95,8 @@ def _cpu_conv(x: Maps, kernel: Array, strides: Sizes, padding: Padding, groups: 
         return cpu_windows.depthwise(x, kernel, strides, padding)
     if _suits_winograd(kernel, strides):
         return winograd.conv(x, kernel, padding)
-    if kernel.dtype == jnp.bfloat16 and set(strides) == {1} and x.shape[-1] >= _FEWEST_CHANNELS_FOR_PRODUCTS:
-        return cpu_windows.conv_by_products(x, kernel, strides, padding)
+    if kernel.dtype == jnp.bfloat16:
+        return gathering.conv(x, kernel, strides, padding)
     return _xla_conv(x, kernel, strides, padding, None, groups)
 
 
@@ -114,7 +113,7 @@ def _cpu_conv_backward(
             margins = tuple((2 - low, 2 - high) for low, high in padding)
             to_x = winograd.conv(grad, jnp.flip(kernel, (0, 1)).swapaxes(2, 3), margins)
         else:
-            to_x = cpu_windows.conv_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
+            to_x = gathering.conv_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
         to_kernel = cpu_windows.conv_kernel_gradient(grad, x, kernel.shape[:-2], strides, padding)
     else:
         to_x = cpu_windows.depthwise_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)

@@ -1,20 +1,18 @@
-"""3 x 3 convolutions by Winograd's F(2 x 2, 3 x 3), with 16 products for each 36 (Lavin and Gray, 2016).
+"""3 x 3 convolutions by Winograd's F(2 x 2, 3 x 3), which takes 16 products in place of 36.
 
-Both transforms are weighted sums of gathered pixels. XLA's CPU backend makes each one vectorised loop,
-where it would run pads, stacks and strided slices apart. Larger tiles lose too much in bfloat16.
+Larger tiles lose too much in bfloat16.
 """
 
 import itertools
-import operator
-from collections.abc import Iterable
-from functools import partial, reduce
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from camojax.convert.cpu_windows import Maps, Padding, apart, laid_out
+from camojax.convert.cpu_windows import Maps, Padding
+from camojax.convert.gathering import pick, run_layer, weighted_sum
 
 # Along one axis, each of a tile's 4 transformed inputs is the sum of 2 pixels with signs,
 _PIXELS, _PIXEL_SIGNS = np.array([[0, 1, 2, 1], [2, 2, 1, 3]]), np.array([[1, 1, 1, 1], [-1, 1, -1, -1]])
@@ -25,58 +23,32 @@ _TAPS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.f
 
 @partial(jax.jit, static_argnums=2)
 def conv(x: Maps, kernel: Float[Array, "3 3 inputs outputs"], padding: Padding) -> Maps:
-    """Unstrided. A mapped axis joins the batch: as an axis of the gathers it would cost transposes."""
+    """Unstrided."""
     taps = jnp.matmul(np.kron(_TAPS, _TAPS), kernel.reshape(9, -1), precision="highest")
-    taps = laid_out(taps.astype(kernel.dtype).reshape(16, *kernel.shape[2:]))
-    convolve = jax.custom_batching.custom_vmap(partial(apart, partial(_conv, padding=padding)))
-
-    @convolve.def_vmap
-    def _(size: int, mapped: list[bool], x: Array, taps: Array) -> tuple[Array, bool]:
-        if mapped[1]:
-            return jax.vmap(partial(_conv, padding=padding), (0 if mapped[0] else None, 0))(x, taps), True
-        y = convolve(x.reshape(-1, *x.shape[2:]), taps)
-        return y.reshape(size, -1, *y.shape[1:]), True
-
-    return convolve(x, taps)
+    return run_layer(
+        partial(_conv, padding=padding), x, taps.astype(kernel.dtype).reshape(16, *kernel.shape[2:])
+    )
 
 
-def _conv(x: Maps, taps: Float[Array, "16 inputs outputs"], padding: Padding) -> Maps:
-    count, height, width, inputs = x.shape
+def _conv(maps: Maps, taps: Float[Array, "16 inputs outputs"], padding: Padding) -> Maps:
+    count, height, width, inputs = maps.shape
     (top, bottom), (left, right) = padding
     rows, columns = height + top + bottom - 2, width + left + right - 2
-    down, across = -(-rows // 2), -(-columns // 2)
+    tiles = (4, 4, count, -(-rows // 2), -(-columns // 2))
 
-    i, j, face, tile_y, tile_x = np.ogrid[:4, :4, :count, :down, :across]
+    i, j, face, y, x = np.indices(tiles, sparse=True)
     pixels = []
     for a, b in itertools.product(range(2), repeat=2):
-        y, x_ = 2 * tile_y + _PIXELS[a, i] - top, 2 * tile_x + _PIXELS[b, j] - left
-        inside = (y >= 0) & (y < height) & (x_ >= 0) & (x_ < width)
-        place = (face * height + y.clip(0, height - 1)) * width + x_.clip(0, width - 1)
-        pixels.append((place, inside * _PIXEL_SIGNS[a, i] * _PIXEL_SIGNS[b, j]))
-    tiles = _weighted_sum(x, pixels).astype(taps.dtype).reshape(16, -1, inputs)
-    products = jnp.matmul(tiles, taps, preferred_element_type=x.dtype)
-
-    face, y, x_ = np.ogrid[:count, :rows, :columns]
-    tile = (face * down + y // 2) * across + x_ // 2
-    terms = (
-        (
-            ((a + y % 2) * 4 + b + x_ % 2) * tiles.shape[1] + tile,
-            _PRODUCT_SIGNS[a, y % 2] * _PRODUCT_SIGNS[b, x_ % 2],
+        taken, inside = pick(
+            [face, 2 * y + _PIXELS[a, i] - top, 2 * x + _PIXELS[b, j] - left], maps.shape[:-1]
         )
-        for a, b in itertools.product(range(3), repeat=2)
-    )
-    return _weighted_sum(products, terms).reshape(count, rows, columns, -1)
+        pixels.append((taken, inside * _PIXEL_SIGNS[a, i] * _PIXEL_SIGNS[b, j]))
+    transformed = weighted_sum(maps, pixels).astype(taps.dtype).reshape(16, -1, inputs)
+    products = jnp.matmul(transformed, taps, preferred_element_type=maps.dtype)
 
-
-def _weighted_sum(
-    values: Float[Array, "*places channels"], terms: Iterable[tuple[Int[np.ndarray, "*sums"], np.ndarray]]
-) -> Float[Array, "sums channels"]:
-    rows = values.reshape(-1, values.shape[-1])
-    return reduce(
-        operator.add,
-        (
-            rows.at[places.reshape(-1)].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            * np.broadcast_to(weights, places.shape).astype(rows.dtype).reshape(-1, 1)
-            for places, weights in terms
-        ),
-    )
+    face, y, x = np.indices((count, rows, columns), sparse=True)
+    terms = []
+    for a, b in itertools.product(range(3), repeat=2):
+        taken, _ = pick([a + y % 2, b + x % 2, face, y // 2, x // 2], tiles)
+        terms.append((taken, _PRODUCT_SIGNS[a, y % 2] * _PRODUCT_SIGNS[b, x % 2]))
+    return weighted_sum(products, terms).reshape(count, rows, columns, -1)

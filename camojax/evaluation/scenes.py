@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from PIL import Image
 
-from camojax.faces.alignment import Photo, Transform, view, zoom_of
+from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, Photo, Transform, view, zoom_of
 from camojax.faces.canonical import MeanFace
 from camojax.faces.masks import Mask, mesh_mask
 from camojax.faces.mesh import Mesh, move_mesh
@@ -24,9 +24,7 @@ from camojax.patterns.rendering import colour_at
 from camojax.patterns.space import PIGMENT_RANGE
 from camojax.types import CROP
 
-MILLIMETRE = (
-    35.24 / 63 / CROP
-)  # in crop widths: the template's eyes are 35.24 pixels apart, and people's 63 mm
+MILLIMETRE = EYE_PIXELS / USUAL_EYE_DISTANCE / CROP  # in crop widths
 STENCIL_SIDE, STENCIL_REACH = 280, 0.625  # pixels, and crop widths on each side of the centre
 MAX_SCALE = 2  # photo pixels to a crop pixel, beyond which a recogniser sees no more
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from camojax.evaluation.manifest import UNPAINTED, Shot
 from camojax.evaluation.summary import describe_models, few_people_notes, histogram
 from camojax.evaluation.wording import PAPER_GAP, in_words, most_recognising
 from camojax.faces.collection import Faces, Pairs
+from camojax.faces.framing import ASIDE
 from camojax.faces.preparation import NO_FACE
 from camojax.files.hashing import hash_values
 from camojax.metrics.rates import Similarities, estimate_rate, recognised
@@ -20,6 +22,7 @@ from camojax.types import Indices, Json
 
 MAX_COMPARISONS = 1_000_000
 MAX_VALUES = 50  # a column with more holds remarks or times, not groups
+LOST = (NO_FACE, ASIDE)
 SIMULATED = (
     "This study is simulated: the paint was put on by software. It was scored on {} only. " + PAPER_GAP
 )
@@ -74,6 +77,12 @@ class Study:
         return replace(
             calibrate_on(given, self.faces, nothing, all_pairs=self.unpainted_pairs), source="given"
         )
+
+    def unrecognised(self, models: Sequence[Calibrated]) -> dict[str, Path]:
+        """The painted photos that match no unpainted one on any model."""
+        matches = np.any([recognised(m.clean_similarities(self.pairs), m.threshold) for m in models], axis=0)
+        photos = np.setdiff1d(self.pairs.first[self.painted], self.pairs.first[matches])
+        return {self.kept[index].name: self.kept[index].path for index in photos}
 
     def run(self, models: Sequence[Calibrated], simulated: bool) -> Json:
         scores = {model: model.clean_similarities(self.pairs) for model in models}
@@ -136,7 +145,7 @@ class Study:
         photos = self.pairs.first[chosen]
         return {
             "photos": len(np.unique(photos)),
-            "lost": sum(self.faces.skipped.get(shot.name) == NO_FACE for shot in shots),
+            "lost": sum(self.faces.skipped.get(shot.name) in LOST for shot in shots),
             "rates": {
                 model.name: estimate_rate(
                     recognised(values[chosen], model.threshold), self.faces.people[photos]
@@ -171,7 +180,7 @@ class Study:
         return histogram(series, model.threshold)
 
     def _warnings(self) -> Iterator[str]:
-        if unread := [(name, reason) for name, reason in self.faces.skipped.items() if reason != NO_FACE]:
+        if unread := [(name, reason) for name, reason in self.faces.skipped.items() if reason not in LOST]:
             yield f"Photos that could not be read: {len(unread)}, such as {unread[0][0]} ({unread[0][1]})."
         alone = [
             s
@@ -236,7 +245,9 @@ def _worst_first(condition: tuple[str, Json]) -> float:
 
 
 def _verdict(name: str, entry: Json) -> str:
-    lost = f" Photos in which no face was found, and which do not count as protected: {entry['lost']}."
+    lost = (
+        f" Photos in which the wearer's face was not found, which do not count as protected: {entry['lost']}."
+    )
     if not (rates := entry["rates"]):
         return f"With {name}, no photo could be scored." + lost * bool(entry["lost"])
     model = most_recognising(rates, rates)

@@ -1,8 +1,8 @@
 """A set of aligned faces, and who is used for what."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -37,6 +37,19 @@ class Faces:
     mask_kind: str  # "drawn", "mesh", "parser" or "files"
     skipped: dict[str, str] = field(default_factory=dict)  # photo -> why it is not here
     paths: tuple[Path, ...] = ()  # of the photos, for faces that came from a folder
+
+    def without(self, reasons: dict[str, str]) -> "Faces":
+        """These faces, with the named ones among the skipped."""
+        kept = [index for index, name in enumerate(self.names) if name not in reasons]
+
+        def take(column: Any) -> Any:
+            return tuple(column[i] for i in kept) if isinstance(column, tuple) else column[kept]
+
+        columns = {
+            name: column for name, column in vars(self).items() if isinstance(column, tuple | np.ndarray)
+        }
+        taken = {name: take(column) for name, column in columns.items() if len(column)}
+        return replace(self, **taken, skipped=self.skipped | reasons)
 
 
 @dataclass(frozen=True)

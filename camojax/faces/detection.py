@@ -49,10 +49,10 @@ class Aligned(NamedTuple):
 class YuNet(threading.local):
     """The default `Detector`. OpenCV's networks hold state, so each thread gets its own."""
 
-    def __init__(self, model: Path | None = None) -> None:
+    def __init__(self, model: Path | None = None, least_score: float = LEAST_SCORE) -> None:
         weights = np.fromfile(model or fetch(YUNET), np.uint8)
         self._network = cv2.FaceDetectorYN.create(
-            "onnx", weights, weights[:0], (32, 32), LEAST_SCORE, _OVERLAP
+            "onnx", weights, weights[:0], (32, 32), least_score, _OVERLAP
         )
 
     def __call__(self, photo: Photo) -> Detections:

@@ -31,8 +31,7 @@ def prepare_files(
     if preparation.masks:
         masks = [Path(preparation.masks).expanduser() / name.lstrip("/") for name in png_names(names)]
     contents = [_hash_files(photo, mask) for photo, mask in zip(paths, masks, strict=True)]
-    by_content = dict(zip(contents, paths, strict=True))
-    recipe = Recipe(preparation, [by_content[content] for content in sorted(by_content)[:_SAMPLE]])
+    recipe = make_recipe(paths, preparation, contents)
     keys = [recipe.digest + content for content in contents]
 
     # Filled in place, so that each face is in memory once.
@@ -69,6 +68,12 @@ def prepare_files(
         mask_kind=recipe.mask_kind,
         skipped=skipped,
     )
+
+
+def make_recipe(paths: Sequence[Path], preparation: Preparation, contents: Sequence[str] = ()) -> Recipe:
+    """Its sample goes by the files' hashes, so that their names and order change nothing."""
+    by_content = dict(zip(contents or map(_hash_files, paths), paths, strict=True))
+    return Recipe(preparation, [by_content[content] for content in sorted(by_content)[:_SAMPLE]])
 
 
 def _hash_files(*paths: Path | None) -> str:

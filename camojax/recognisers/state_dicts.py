@@ -26,7 +26,7 @@ def require_reader(path: Path, sha256: str | None = None) -> None:
     if path.suffix.lower() not in TORCH_SUFFIXES or importlib.util.find_spec("torch"):
         return
     if not _converted(sha256 or hash_file(path)).is_dir():
-        raise InputError(f"Reading {path.name} takes PyTorch, once: pip install 'camojax[torch]'.")
+        raise InputError(f"Reading {path.name} takes PyTorch, once: pip install torch.")
 
 
 @contextmanager

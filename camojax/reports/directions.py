@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from camojax.faces.alignment import EYE_PIXELS
 from camojax.patterns.bands import AXIS, SAMPLES
-from camojax.reports.drawing import EYE_LINE, EYE_PIXELS, MIDDLE, NOSE_LINE, Drawing
+from camojax.reports.drawing import EYE_LINE, MIDDLE, NOSE_LINE, Drawing
 
 LANDMARKS = {
     "Tip of the nose": (MIDDLE, NOSE_LINE),

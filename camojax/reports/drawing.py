@@ -15,7 +15,6 @@ from camojax.types import CROP
 
 MIDDLE = CROP / 2
 EYE_LINE, NOSE_LINE = TEMPLATE[:2, 1].mean() + 0.5, TEMPLATE[2, 1] + 0.5
-EYE_PIXELS = float(np.linalg.norm(TEMPLATE[1] - TEMPLATE[0]))
 
 # Half of the outline, from the hairline to the chin: how far from the middle, and how far down.
 _PROFILE_X = (0, 14, 27, 35, 38.5, 38.5, 36, 30, 20, 10, 0)

@@ -9,7 +9,7 @@ def study_tables(results: Json) -> list[Table]:
     headings = [*results["thresholds"], "photos scored", "faces lost"]
     caption = (
         "The share of comparisons that match, each photo against every other unpainted photo of its person. "
-        "A photo in which no face was found is counted apart, and not as protected."
+        "A photo in which the wearer's face was not found is counted apart, and not as protected."
     )
     rows = [([name], _cells(results, entry)) for name, entry in results["conditions"].items()]
     tables = [Table("rates", "Still recognised", caption, ["pattern"], headings, rows)]

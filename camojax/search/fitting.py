@@ -40,12 +40,19 @@ def fit_machine(task: Task, chunk: int | None, precision: str) -> Json:
 
 def choose_chunk(task: Task) -> int:
     if on_cpu():
-        return CPU_CHUNK
+        # Depthwise networks wait for maps, which fewer faces keep in the cache. Others wait for weights.
+        models = [target.recogniser for population in task.populations for target in population.targets]
+        return CPU_CHUNK // 2 if all(map(_has_depthwise_layers, models)) else CPU_CHUNK
     work = min(stage.restarts * stage.faces for stage in task.schedule.rounds)
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
     teams = {population.targets for population in task.populations}
     wanted = min(math.ceil(work / jax.device_count()), LARGEST_CHUNK)
     return min(wanted, *(faces_that_fit([target.recogniser for target in team], memory) for team in teams))
+
+
+def _has_depthwise_layers(recogniser: Recogniser) -> bool:
+    shapes = (leaf.shape for leaf in jax.tree.leaves(recogniser.weights))
+    return any(len(shape) == 4 and shape[0] > shape[2] == 1 for shape in shapes)
 
 
 def faces_that_fit(recognisers: Sequence[Recogniser], memory: float) -> int:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import optax
 
 from camojax.patterns.pattern import Pattern
 from camojax.patterns.space import MAX_WIDTH, MIN_WIDTH, Space
@@ -86,8 +85,9 @@ class Schedule:
 
     def ticks(self, constrained: bool) -> Tick:
         """Every step of every round. All restarts see the same faces, so their losses can be compared."""
+        # optax's own schedule would compile for each length, which takes longer than a short round.
         rates = [
-            optax.cosine_decay_schedule(r.learning_rate, r.steps)(np.arange(r.steps)) for r in self.rounds
+            r.learning_rate * (1 + np.cos(np.pi * np.arange(r.steps) / r.steps)) / 2 for r in self.rounds
         ]
         faces = np.repeat([stage.faces for stage in self.rounds], [stage.steps for stage in self.rounds])
         projects = constrained & (np.arange(1, self.steps + 1) % self.projection_interval == 0)

@@ -72,8 +72,9 @@ class Task:
         stacks = tuple(_stack(group, in_bfloat16) for group in by_network(targets))
         draws = np.random.SeedSequence(self.seed).generate_state(2)
         numbers = np.float32(self.opacity), np.float32(self.schedule.focus)
-        fields: list[Any] = [self.crops, self.masks, self.surfaces, draws, *numbers]
-        return Objective(stacks, *fields, loss=jax.tree_util.Partial(self.schedule.loss))
+        loss = jax.tree_util.Partial(self.schedule.loss)
+        fields: list[Any] = [self.crops, self.masks, self.surfaces, draws, *numbers, loss]
+        return Objective(stacks, *fields)
 
 
 def by_network(targets: Sequence[Target]) -> list[list[Target]]:

@@ -53,7 +53,7 @@ def benchmark(
     parts: str | Sequence[str] = PARTS,
     made_up: str | Sequence[str] = MADE_UP,
     repeats: int = 3,
-    seconds: float = 2,
+    seconds: float = 4,
     seeds: int = 9,
     goal: float = GOAL,
     baseline_learning_rate: float = TUNED_LEARNING_RATE,

@@ -9,7 +9,7 @@ from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.summary import describe_models
 from camojax.evaluation.tolerance import measure_tolerance
 from camojax.evaluation.wording import PAPER_GAP
-from camojax.faces.alignment import Photo
+from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, Photo
 from camojax.faces.loading import load_split
 from camojax.faces.recipe import Preparation, Recipe
 from camojax.files.writing import make_output_folder, require_unused, write_json, write_png
@@ -18,12 +18,10 @@ from camojax.patterns.pattern import Pattern
 from camojax.patterns.storage import load_patterns, named_to_json
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.zoo import BUILT_IN
-from camojax.reports.drawing import EYE_PIXELS
 from camojax.reports.guide import describe_evidence, write_guide
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 
-USUAL_EYE_DISTANCE = 63  # millimetres between an adult's pupils
 PORTRAIT_PAIRS, MOST_PAIRS = 12, 50  # that tolerance is measured on
 
 

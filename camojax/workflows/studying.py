@@ -11,8 +11,9 @@ from camojax.errors import InputError, require_range
 from camojax.evaluation.calibration import Calibrated
 from camojax.evaluation.manifest import Shot, read_folders, read_manifest
 from camojax.evaluation.study import Study, require_study_size
+from camojax.faces.framing import ASIDE, photos_with_the_face_aside
 from camojax.faces.loading import Preparation
-from camojax.faces.preparation import prepare_files
+from camojax.faces.preparation import make_recipe, prepare_files
 from camojax.files.reading import read_text
 from camojax.files.writing import make_output_folder, require_unused, write_json
 from camojax.recognisers.loading import Spec, load_recognisers
@@ -62,14 +63,21 @@ def prepare_study(
     preparation: Preparation,
     seed: int,
 ) -> tuple[Study, list[Calibrated]]:
-    prepared = prepare_files(
+    paths, preparation = (
         [shot.path for shot in shots],
-        replace(preparation, skin="drawn"),  # nothing is painted, so no mesh
-        names=[shot.name for shot in shots],
-        people=[shot.person for shot in shots],
-    )
-    plan = Study(shots, prepared, seed)
-    return plan, [plan.calibrate(recogniser, thresholds.get(recogniser.name)) for recogniser in recognisers]
+        replace(preparation, skin="drawn"),
+    )  # nothing is painted
+    names, people = [shot.name for shot in shots], [shot.person for shot in shots]
+    plan = Study(shots, prepare_files(paths, preparation, names=names, people=people), seed)
+
+    def calibrated() -> list[Calibrated]:
+        return [plan.calibrate(recogniser, thresholds.get(recogniser.name)) for recogniser in recognisers]
+
+    models = calibrated()
+    if aside := photos_with_the_face_aside(make_recipe(paths, preparation), plan.unrecognised(models)):
+        plan = Study(shots, plan.faces.without(dict.fromkeys(aside, ASIDE)), seed)
+        models = calibrated()
+    return plan, models
 
 
 def write_study(folder: Path, plan: Study, calibrated: Sequence[Calibrated], results: Json) -> None:

@@ -77,7 +77,7 @@ def test_two_checkpoints_of_one_network_go_by_their_labels(small_file):
         ("scout=.", "distil"),
         ("bare.onnx", "needs bare.toml"),
         ("auraface", "two models called auraface"),
-        ("edgeface-base", r"camojax\[torch\]"),
+        ("edgeface-base", "pip install torch"),
     ],
 )
 def test_a_bad_spec_is_refused_before_any_download(spec, message, small_file, no_downloads, monkeypatch):

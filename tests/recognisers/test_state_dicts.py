@@ -74,7 +74,7 @@ def test_pytorch_is_needed_once_for_each_file(torch, tensors, tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "torch", None)
     assert load(tmp_path / "a.pt").digest == digest
     (tmp_path / "b.pt").replace(tmp_path / "a.pt")
-    with pytest.raises(InputError, match=r"camojax\[torch\]"):
+    with pytest.raises(InputError, match="pip install torch"):
         load(tmp_path / "a.pt")
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from camojax import load_patterns, load_recogniser, workflows
 from camojax.faces.loading import load_split
-from camojax.files.hashing import hash_values
 from camojax.faces.portraits import vary_portraits
+from camojax.files.hashing import hash_values
 from camojax.patterns.storage import PUBLISHED, named_to_json
 from camojax.search.halving import begin_search, found_patterns
 from camojax.search.run_folder import RunFolder, read_record

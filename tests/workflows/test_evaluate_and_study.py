@@ -164,6 +164,27 @@ def test_one_person_reads_each_outcome_and_a_lost_face_is_not_protected(assets, 
         study(faces=folder, models="opencv-sface")
 
 
+def test_a_bystander_does_not_pass_for_protection(assets, tmp_path):
+    me, other = (
+        np.array(Image.fromarray(read_portrait(name)[0]).resize((200, 200)))
+        for name in ("eileen-collins", "grace-hopper")
+    )
+    wall = np.full_like(me, 90)
+    rows = {
+        "none/1.png": [wall, me, wall],
+        "red/hidden.png": [wall, wall, other],
+        "red/aside.png": [wall, wall, me // 10 * 9],
+        "red/changed.png": [wall, other, wall],
+    }
+    folder = write_crops(tmp_path / "me", rows, map(np.hstack, rows.values()))
+    results = study(faces=folder, models="opencv-sface", out=tmp_path / "out")
+    outcomes = {photo["photo"]: photo["scores"]["opencv-sface"]["outcome"] for photo in results["photos"]}
+    assert "bystander" in outcomes.pop("red/hidden.png")
+    assert outcomes == {"red/aside.png": "still recognised", "red/changed.png": "not recognised"}
+    red = results["conditions"]["red"]
+    assert (red["lost"], red["rates"]["opencv-sface"]["rate"], results["warnings"]) == (1, 0.5, [])
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -41,7 +41,8 @@ _PLAIN: dict[str, Layer] = {
 def translate(program: Program, weights: Weights, form: Form, output: int) -> Callable[[Tensor], Tensor]:
     """Takes any batch, provided that the graph keeps it on the first axis."""
     uses = Counter([name for node in program.nodes for name in node.inputs] + list(program.outputs))
-    steps, constants, nodes = [], {}, list(program.nodes)
+    constants: dict[str, Tensor] = {}
+    steps, nodes = [], list(program.nodes)
     while nodes:
         node = nodes.pop(0)
         outputs, tail = node.outputs, []

@@ -19,7 +19,7 @@ from camojax.search.task import Task
 from camojax.types import Json
 
 FACES = 4  # for each of the batched restarts
-BATCHED_RESTARTS = {"cpu": (1, 2, 8), "cuda": (16, 64)}
+BATCHED_RESTARTS = {"cpu": (2, 8, 16), "cuda": (16, 64)}
 MOST_COSINE_ERROR = 1e-3
 TRIAL_SECONDS = 1.0
 
