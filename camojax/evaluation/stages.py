@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from camojax.errors import InputError
+from camojax.files.locations import user_path
 from camojax.files.reading import read_text
 from camojax.types import Json
 
@@ -19,7 +20,7 @@ Stage = Mapping[str, Mapping[str, float]]  # pattern -> model -> rate
 
 def read_stage(folder: str | Path) -> Stage:
     """The rates in the folder of a `study` or a `generate`."""
-    path = Path(folder).expanduser() / "results.json"
+    path = user_path(folder) / "results.json"
     try:
         conditions = json.loads(read_text(path))["conditions"]
         return {name: _plain_rates(entry["rates"]) for name, entry in conditions.items()}

@@ -9,22 +9,31 @@ from pathlib import Path
 import numpy as np
 
 from camojax.faces.alignment import TEMPLATE, move_points, zoom_of
+from camojax.faces.detection import YUNET, YuNet, find_landmarks
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.recipe import Recipe
+from camojax.files.downloads import find_on_disk
 from camojax.types import CROP
 
-ASIDE = "the face found is off to one side, and may be a bystander's (crop the photo about the wearer)"
+ASIDE = "the face found may be a bystander's (crop the photo about the wearer)"
+FAINT_SCORE = 0.03  # at which YuNet still sees nearly every painted face
 
 
 def photos_with_the_face_aside(recipe: Recipe, photos: Mapping[str, Path]) -> list[str]:
-    """Those whose face is further from the middle than a quarter of their width, or than one crop."""
+    """Those whose face is well to one side, or has the faint trace of another nearer to the middle."""
+    model = find_on_disk(YUNET)
+    keen = YuNet(model, FAINT_SCORE) if model and photos else None
 
     def is_aside(path: Path) -> bool:
         photo, face = recipe.align(path)
+        if face.crop is photo:  # it came as a crop
+            return False
         back, width = np.linalg.inv(face.transform), photo.shape[1]
-        return abs(move_points(TEMPLATE, back)[:, 0].mean() - width / 2) > min(
-            width / 4, CROP * zoom_of(back)
-        )
+        middle, side = move_points(TEMPLATE, back).mean(axis=0), CROP * zoom_of(back)
+        if abs(middle[0] - width / 2) > min(width / 4, side):
+            return True
+        faint = keen and find_landmarks(photo, keen)
+        return faint is not None and bool(np.linalg.norm(faint.mean(axis=0) - middle) > side / 4)
 
     batches = map_in_batches("Checking for bystanders", is_aside, dict(photos))
     return [name for batch in batches for name, aside in batch.items() if aside]

@@ -19,6 +19,7 @@ from camojax.faces.preparation import prepare_files
 from camojax.faces.recipe import Preparation
 from camojax.faces.splitting import Parts, link, split_by_photo, split_drawn, split_listed
 from camojax.files.hashing import hash_values
+from camojax.files.locations import user_path
 from camojax.files.reading import read_text
 
 __all__ = ["Preparation", "find_folder", "load_faces", "load_split"]
@@ -30,7 +31,7 @@ _SKIPPED_SHOWN = 10
 
 def find_folder(faces: str | Path) -> Path:
     """The word `lfw` is the download, unless the working folder has a folder of that name."""
-    folder = Path(faces).expanduser()
+    folder = user_path(faces)
     return fetch_lfw() if str(faces).lower() == "lfw" and not folder.is_dir() else folder
 
 
@@ -52,7 +53,7 @@ def load_split(
     """Faces and their pairs for search, choice and report. Without `faces`, the built-in portraits."""
     require_choice("protocol", protocol, PROTOCOLS)
     require_range("seed", seed, 0, 2**63 - 1)
-    pair_list = Path(pairs).expanduser() if pairs else None
+    pair_list = user_path(pairs) if pairs else None
     if faces is None:
         if pair_list or preparation not in (Preparation(), Preparation(skin="drawn")):
             raise InputError("--pairs and the flags for detection and masks need --faces: give a folder.")
@@ -88,7 +89,7 @@ def load_split(
 
 
 def _list(folder: Path, preparation: Preparation) -> list[str]:
-    return list_photos(folder, besides=Path(preparation.masks).expanduser() if preparation.masks else None)
+    return list_photos(folder, besides=user_path(preparation.masks) if preparation.masks else None)
 
 
 def _prepare(folder: Path, names: Sequence[str], people: Sequence[str], preparation: Preparation) -> Faces:

@@ -11,6 +11,7 @@ from camojax.errors import InputError
 from camojax.faces.alignment import Photo, Transform, view, warp
 from camojax.faces.masks import Mask
 from camojax.faces.networks import load_network
+from camojax.files.locations import user_path
 from camojax.types import CROP
 
 Parser: TypeAlias = Callable[[Photo, Transform], Mask]  # given the transform from the photo to its crop
@@ -27,7 +28,7 @@ def split_parser(spec: str) -> tuple[str, Path]:
     if kind.lower() not in PAINTED_CLASSES:
         forms = " or ".join(f"{known}=file.onnx" for known in PAINTED_CLASSES)
         raise InputError(f"--parser is {spec}: give {forms}, since each numbers its classes differently.")
-    if not (path := Path(file).expanduser()).is_file():
+    if not (path := user_path(file)).is_file():
         raise InputError(f"--parser names {file}, which is not a file: check the path.")
     return kind.lower(), path
 

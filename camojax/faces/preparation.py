@@ -11,6 +11,7 @@ from camojax.faces.parallel import map_in_batches
 from camojax.faces.recipe import NO_FACE, RECORD, Preparation, Recipe
 from camojax.faces.store import open_store
 from camojax.files.hashing import hash_file, hash_values
+from camojax.files.locations import user_path
 
 _SAMPLE = 24  # photos that decide whether a set holds aligned crops
 
@@ -29,7 +30,7 @@ def prepare_files(
     names = [str(path) for path in paths] if names is None else names
     masks: Sequence[Path | None] = [None] * len(paths)
     if preparation.masks:
-        masks = [Path(preparation.masks).expanduser() / name.lstrip("/") for name in png_names(names)]
+        masks = [user_path(preparation.masks) / name.lstrip("/") for name in png_names(names)]
     contents = [_hash_files(photo, mask) for photo, mask in zip(paths, masks, strict=True)]
     recipe = make_recipe(paths, preparation, contents)
     keys = [recipe.digest + content for content in contents]

@@ -19,6 +19,7 @@ from camojax.faces.parsing import Parser, load_parser, split_parser
 from camojax.faces.photos import UnusablePhoto, photo_size, read_photo
 from camojax.files.downloads import Asset, fetch, find_on_disk
 from camojax.files.hashing import hash_file, hash_values
+from camojax.files.locations import user_path
 from camojax.types import CROP
 
 VERSION = 4  # part of the cache's keys: raise it when a change alters crops, meshes or masks
@@ -52,9 +53,9 @@ class Preparation:
             raise InputError(f"{' and '.join(given)} each say where masks come from: give one.")
         if self.skin is not None:
             require_choice("skin", self.skin, ("mesh", "drawn"))
-        if self.masks is not None and not Path(self.masks).expanduser().is_dir():
+        if self.masks is not None and not user_path(self.masks).is_dir():
             raise InputError(f"--masks {self.masks} is not a folder: check the path.")
-        if self.detector is not None and not Path(self.detector).expanduser().is_file():
+        if self.detector is not None and not user_path(self.detector).is_file():
             raise InputError(
                 f"--detector {self.detector} is not a file: give a RetinaFace or SCRFD ONNX file."
             )
@@ -64,7 +65,7 @@ class Preparation:
 
 def load_detector(file: str | Path | None = None) -> Detector:
     """YuNet, or the RetinaFace or SCRFD in an ONNX file."""
-    return YuNet() if file is None else load_onnx_detector(Path(file).expanduser())
+    return YuNet() if file is None else load_onnx_detector(user_path(file))
 
 
 class Recipe:
@@ -79,7 +80,7 @@ class Recipe:
         sure = preparation.aligned or (self._has_crops and doubtful >= ALIGNED_LIKENESS / 2)
         self._mostly_photos = bool(sizes) and not (sure and 2 * len(scores) > len(sizes))
 
-        detector = Path(preparation.detector).expanduser() if preparation.detector else None
+        detector = user_path(preparation.detector) if preparation.detector else None
         if detector is None and self._mostly_photos:
             small = " If these pictures are aligned crops, pass --aligned." if scores else ""
             _fetch_or_explain(YUNET, small)

@@ -12,7 +12,7 @@ from filelock import FileLock
 from camojax.console import note, progress
 from camojax.errors import InputError
 from camojax.files.hashing import hash_file
-from camojax.files.locations import cache_folder
+from camojax.files.locations import cache_folder, user_path
 
 TIMEOUT_SECONDS = 30
 CHUNK_BYTES = 2**18
@@ -29,7 +29,7 @@ class Asset:
 def assets_folder() -> Path | None:
     if not (given := os.environ.get("CAMOJAX_ASSETS")):
         return None
-    if not (folder := Path(given).expanduser()).is_dir():
+    if not (folder := user_path(given)).is_dir():
         raise InputError(f"CAMOJAX_ASSETS is {given}, which is not a folder: correct it or unset it.")
     return folder
 

@@ -1,9 +1,11 @@
-"""Where the cache and the shipped checkpoints are."""
+"""Where the cache, the shipped checkpoints and the paths that users type are."""
 
 import os
 from pathlib import Path
 
 import platformdirs
+
+from camojax.errors import InputError
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the folder inside the package; a clone holds it beside the package.
@@ -12,7 +14,18 @@ CHECKPOINTS = (_PACKAGE if (_PACKAGE / "checkpoints").is_dir() else _PACKAGE.par
 
 def cache_folder(name: str) -> Path:
     """A folder of the cache that only this user can open: it may hold biometric data."""
-    root = Path(os.environ.get("CAMOJAX_CACHE") or platformdirs.user_cache_dir("camojax"))
-    folder = root.expanduser().absolute() / name
+    root = user_path(os.environ.get("CAMOJAX_CACHE") or platformdirs.user_cache_dir("camojax"))
+    folder = root.absolute() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def user_path(typed: str | os.PathLike[str]) -> Path:
+    """With `~` expanded, which a shell leaves undone after `--flag=`."""
+    path = Path(typed)
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        if path.exists():
+            return path
+        raise InputError(f"{typed} is in nobody's home folder: for your own, start it with ~/") from None

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import secrets
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ import numpy as np
 from jaxtyping import UInt8
 
 from camojax.errors import InputError
+from camojax.files.locations import user_path
+
+RUNS = Path("runs")
 
 
 @contextmanager
@@ -56,24 +60,26 @@ def write_png(path: Path, pixels: UInt8[np.ndarray, "height width *channels"]) -
 
 
 def require_unused(out: str | os.PathLike[str] | None) -> None:
-    """Refuses an `--out` that already holds something. Call it before any slow work."""
-    if out is None:
-        return
-    path = Path(out).expanduser()
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """Refuses an `--out` that already holds something, or cannot be made. Call it before any slow work."""
+    path = user_path(RUNS if out is None else out)
+    if out is not None and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"--out {out} is already in use: name a new or empty folder.")
+    try:
+        tempfile.TemporaryFile(dir=next(filter(Path.exists, [path, *path.absolute().parents]))).close()
+    except OSError as error:
+        raise InputError(f"--out {path} cannot be written ({error.strerror}): name another folder.") from None
 
 
 def make_output_folder(out: str | os.PathLike[str] | None, command: str) -> Path:
     """Makes `out`, or without it a folder under `runs/` that no other run has."""
     if out is not None:
-        path = Path(out).expanduser()
+        path = user_path(out)
         path.mkdir(parents=True, exist_ok=True)
         return path
     stem = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
-    Path("runs").mkdir(exist_ok=True)
+    RUNS.mkdir(exist_ok=True)
     for number in itertools.count(1):
-        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        path = RUNS / (stem if number == 1 else f"{stem}-{number}")
         try:
             path.mkdir()
         except FileExistsError:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from camojax.errors import InputError, did_you_mean
+from camojax.files.locations import user_path
 from camojax.files.reading import read_rows
 
 MAX_PAINTS = 1000
@@ -67,7 +68,7 @@ def load_palette(spec: str) -> Palette:
     if named := NAMED_PALETTES.get(spec.lower()):
         return Palette(spec.lower(), tuple(named.items()))
     codes = [_parse_hex(word.strip()) for word in spec.split(",") if word.strip()]
-    path = Path(spec).expanduser()
+    path = user_path(spec)
     if codes and all(codes):
         palette = Palette("own paints", tuple((code, code) for code in codes if code))
     elif path.is_file():

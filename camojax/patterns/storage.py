@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from camojax.errors import InputError, did_you_mean
-from camojax.files.locations import CHECKPOINTS
+from camojax.files.locations import CHECKPOINTS, user_path
 from camojax.files.reading import read_text
 from camojax.files.writing import write_json
 from camojax.patterns.families import FAMILIES
@@ -145,7 +145,7 @@ def load_patterns(specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str
 
 
 def _find_files(spec: str) -> list[Path]:
-    path = Path(spec).expanduser()
+    path = user_path(spec)
     if path.is_file():
         return [path]
     if (path / "best.json").is_file():

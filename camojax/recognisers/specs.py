@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 from camojax.errors import InputError, did_you_mean
 from camojax.files.downloads import assets_folder
+from camojax.files.locations import user_path
 from camojax.recognisers.zoo import BUILT_IN, GROUPS, ZOO, Entry
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def _parse(spec: Spec) -> Choice:
             raise InputError(f"--models takes names, paths and recognisers, not {type(spec).__name__}.")
         return Choice(spec.name, loaded=spec)
     text = os.fspath(spec)
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    path = user_path(text)
     if entry := ZOO.get(_zoo_name(text)):
         return _from_zoo(entry)
     if not path.is_file() and (parts := re.fullmatch(r"([\w-]+)(@[\w.-]+)?\s*=\s*(.*)", text)):
@@ -101,7 +102,7 @@ def _from_zoo(entry: Entry) -> Choice:
 
 
 def _with_weights(name: str, label: str, file: str) -> Choice:
-    flag, path = f"--models {name}{label}={file}", Path(os.path.expanduser(file))  # noqa: PTH111
+    flag, path = f"--models {name}{label}={file}", user_path(file)
     if not (entry := ZOO.get(_zoo_name(name))):
         raise InputError(
             f"{flag}: {name} is not a zoo model.{did_you_mean(name, ZOO)} `camojax models` lists them."

@@ -11,6 +11,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from camojax.errors import InputError
+from camojax.files.locations import user_path
 from camojax.files.reading import read_text
 from camojax.files.trees import load_tree, save_tree
 from camojax.files.writing import make_output_folder, write_json
@@ -23,7 +24,7 @@ RECORD, RESULTS, CHECKPOINT = "run.json", "results.json", "checkpoint"
 
 def require_resumable(out: str | Path | None, record: Json) -> None:
     """Refuses a folder that holds anything but a sweep with the `flags` and `inputs` in `record`."""
-    if out is None or not (path := Path(out).expanduser()).exists():
+    if out is None or not (path := user_path(out)).exists():
         return
     if not (earlier := read_record(path)):
         if not path.is_dir() or any(path.glob("[!.]*")):
@@ -60,7 +61,7 @@ def read_record(folder: Path) -> Json | None:
 
 
 def stored_format(out: str | Path | None) -> int:
-    record = out is not None and read_record(Path(out).expanduser())
+    record = out is not None and read_record(user_path(out))
     return record["format"] if record else FORMAT
 
 

@@ -18,6 +18,7 @@ from camojax.evaluation.judge import find_judge
 from camojax.evaluation.scoring import paint_crops, wearing
 from camojax.evaluation.stages import rank_correlations, read_stage, simulated_stages
 from camojax.faces.loading import Preparation, load_faces, load_split
+from camojax.files.locations import user_path
 from camojax.files.writing import make_output_folder, require_unused, write_json, write_png
 from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
@@ -65,7 +66,7 @@ def evaluate(
     patterns = load_patterns(pattern)
     if len(patterns) > MAX_PATTERNS:
         raise InputError(f"--pattern names {len(patterns)} patterns: give at most {MAX_PATTERNS} at a time.")
-    if distractors and not Path(distractors).expanduser().is_dir():
+    if distractors and not user_path(distractors).is_dir():
         raise InputError(
             f"--distractors {distractors} is not a folder: give a folder of other people's photos."
         )

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from camojax.console import note
 from camojax.errors import InputError
+from camojax.files.locations import user_path
 from camojax.files.writing import make_output_folder, require_unused
 from camojax.generating.kits import Kit, export_kits, list_kits
 from camojax.generating.plan import KitSettings, Plan, draw_plan, read_plan
@@ -80,10 +81,10 @@ def generate(
 def _open_plan(out: str | Path | None, pattern: Any, options: Json) -> tuple[Path, Plan]:
     flags = {flag: value for flag, value in options.items() if value is not None}
     for flag in {"faces", "detector"} & flags.keys():  # so that a rerun works from any folder
-        path = Path(flags[flag]).expanduser()
+        path = user_path(flags[flag])
         flags[flag] = str(path.resolve() if path.exists() else flags[flag])
     patterns = load_patterns(pattern) if pattern else []
-    if out and (plan := read_plan(folder := Path(out).expanduser())):
+    if out and (plan := read_plan(folder := user_path(out))):
         plan.require_same(folder, patterns, flags)
         return folder, plan
     if not patterns or "faces" not in flags:

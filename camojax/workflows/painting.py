@@ -12,6 +12,7 @@ from camojax.evaluation.wording import PAPER_GAP
 from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, Photo
 from camojax.faces.loading import load_split
 from camojax.faces.recipe import Preparation, Recipe
+from camojax.files.locations import user_path
 from camojax.files.writing import make_output_folder, require_unused, write_json, write_png
 from camojax.painting.photos import paint_photo
 from camojax.patterns.pattern import Pattern
@@ -46,7 +47,7 @@ def paint(
     named = load_patterns([pattern])[0]  # a run's winners come best first
     opacity = named.opacity if opacity is None else opacity
     require_range("opacity", opacity, 0.01, 1)
-    painted = _paint_file(Path(photo).expanduser(), named.pattern, opacity, preparation) if photo else None
+    painted = _paint_file(user_path(photo), named.pattern, opacity, preparation) if photo else None
     recognisers = load_recognisers(models)
     split = load_split(faces, seed=named.seed, preparation=preparation if faces else Preparation())
     calibrated = [calibrate(recogniser, split) for recogniser in recognisers]

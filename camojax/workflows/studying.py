@@ -14,6 +14,7 @@ from camojax.evaluation.study import Study, require_study_size
 from camojax.faces.framing import ASIDE, photos_with_the_face_aside
 from camojax.faces.loading import Preparation
 from camojax.faces.preparation import make_recipe, prepare_files
+from camojax.files.locations import user_path
 from camojax.files.reading import read_text
 from camojax.files.writing import make_output_folder, require_unused, write_json
 from camojax.recognisers.loading import Spec, load_recognisers
@@ -90,9 +91,9 @@ def write_study(folder: Path, plan: Study, calibrated: Sequence[Calibrated], res
 
 
 def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[Shot]:
-    folder = Path(faces).expanduser() if faces else None
+    folder = user_path(faces) if faces else None
     if manifest:
-        path = Path(manifest).expanduser()
+        path = user_path(manifest)
         return read_manifest(path, folder or path.parent)
     if folder is None or folder.is_file():
         raise InputError("Give --faces with folders person/pattern/photo, or --manifest with a CSV file.")
@@ -102,7 +103,7 @@ def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[S
 def read_thresholds(run: str | Path | None, recognisers: Sequence[Recogniser]) -> dict[str, float]:
     if not run:
         return {}
-    path = Path(run).expanduser()
+    path = user_path(run)
     path = path / "results.json" if path.is_dir() else path
     thresholds = {}
     text = read_text(path)

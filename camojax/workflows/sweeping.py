@@ -101,12 +101,16 @@ def sweep(
         outcome = run_search(task, folder, record, chunk, precision, checkpoint_seconds)
         if folder and (leader := leader_so_far(task, outcome.progress, calibrated, split)):
             _write_best(folder.path, leader)
+        where = shlex.quote(str(folder.path if folder else out))
+        stopped = KeyboardInterrupt(f"Stopped and saved. To go on, run the same command with --out {where}")
         if not outcome.finished:
-            where = folder.path if folder else out
-            raise KeyboardInterrupt(f"Stopped and saved. To go on, run the same command with --out {where}")
+            raise stopped
         if folder is None:
             return {}
-        results = _conclude(folder, task, outcome, calibrated, split, judge, record, prepared)
+        try:
+            results = _conclude(folder, task, outcome, calibrated, split, judge, record, prepared)
+        except KeyboardInterrupt:
+            raise stopped from None
     show_results(results)
     note(f"Wrote {folder.path}: the pattern is best.json and best.png, and report.html has the rest.")
     return results | {"out": str(folder.path)}

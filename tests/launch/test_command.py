@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from camojax import workflows
+from camojax import InputError, workflows
 from launch import sweep
 from launch.command import run
 
@@ -32,6 +32,8 @@ def test_help_is_short_and_imports_nothing_heavy(command):
         (["--out="], "--out needs a value"),
         (["--models", "absent.onnx"], "absent.onnx"),
         (["--faces", "absent"], "absent"),
+        (["--faces", "~Pictures/me"], "start it with ~/"),
+        (["--out", "~runs/mine"], "start it with ~/"),
     ],
 )
 def test_bad_flags_give_one_line_and_leave_nothing(argv, words, capsys, tmp_path, monkeypatch):
@@ -40,3 +42,9 @@ def test_bad_flags_give_one_line_and_leave_nothing(argv, words, capsys, tmp_path
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
     assert not any(tmp_path.iterdir())
+
+
+def test_an_out_that_cannot_be_made_is_refused_before_any_work(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=r"--out .* cannot be written"):
+        workflows.evaluate(pattern="absent", faces="absent", models="absent", out=tmp_path / "file" / "out")
