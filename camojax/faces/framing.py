@@ -29,11 +29,12 @@ def photos_with_the_face_aside(recipe: Recipe, photos: Mapping[str, Path]) -> li
         if face.crop is photo:  # it came as a crop
             return False
         back, width = np.linalg.inv(face.transform), photo.shape[1]
-        middle, side = move_points(TEMPLATE, back).mean(axis=0), CROP * zoom_of(back)
-        if abs(middle[0] - width / 2) > min(width / 4, side):
+        offset, side = abs(move_points(TEMPLATE, back)[:, 0].mean() - width / 2), CROP * zoom_of(back)
+        if offset > min(width / 4, side):
             return True
+        # Only sideways: below a portrait's face, a collar or a badge is often such a trace.
         faint = keen and find_landmarks(photo, keen)
-        return faint is not None and bool(np.linalg.norm(faint.mean(axis=0) - middle) > side / 4)
+        return faint is not None and bool(abs(faint[:, 0].mean() - width / 2) < offset - side / 6)
 
     batches = map_in_batches("Checking for bystanders", is_aside, dict(photos))
     return [name for batch in batches for name, aside in batch.items() if aside]

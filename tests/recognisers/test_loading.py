@@ -71,7 +71,7 @@ def test_two_checkpoints_of_one_network_go_by_their_labels(small_file):
         ("ir5=x.pth", "Did you mean ir50"),
         ("ir50=nowhere.pth", "no such file"),
         ("ir50=", "no such file"),
-        ("~nobody-at-all/x.onnx", "neither a file nor a zoo name"),
+        ("~nobody-at-all/x.onnx", "start it with ~/"),
         ("small.safetensors", "does not say which network"),
         ("auraface=small.safetensors", r"ends in \.onnx"),
         ("scout=.", "distil"),
