@@ -1,5 +1,6 @@
 """Our side of the benchmark: the search's own program, set up as a sweep sets it up."""
 
+import math
 import tempfile
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
-from jax.sharding import Mesh
+from jax.sharding import Mesh, SingleDeviceSharding
 
 from camojax.benchmark.timing import Job, rate, seconds, spread, watching_memory
 from camojax.convert.kernels import on_cpu
@@ -24,6 +25,7 @@ from camojax.search.task import Task
 from camojax.types import CROP, Json
 
 RESTART_COUNTS = (1, 4, 16, 64, 256, 1024)
+SMALLEST_CALL = 256  # evaluations, as in each of quick's first rounds
 _MATRIX_SIDE = {True: 1024, False: 8192}  # on a CPU, and elsewhere
 
 
@@ -54,10 +56,10 @@ class Engine:
         return Job(lambda: deque(self.devices.advance(state, ticks, *fixed), maxlen=0), restarts * faces)
 
     def steady(self, least_seconds: float) -> Job:
-        """A call that lasts about that long, as a search's calls do."""
+        """A call of about that long, and no smaller than a search's: each call first lays out the weights."""
         restarts, chunk = 4 * self.devices.mesh.size, self.devices.chunk
-        chunks = rate(self.step(restarts, chunk)) * least_seconds / (restarts * chunk)
-        return self.step(restarts, chunk * max(round(chunks), 1))
+        wanted = rate(self.step(restarts, chunk)) * least_seconds
+        return self.step(restarts, chunk * math.ceil(max(wanted, SMALLEST_CALL) / (restarts * chunk)))
 
     def search(self) -> None:
         deque(search(self.task, begin_search(self.task), self.devices, self.in_bfloat16), maxlen=0)
@@ -65,9 +67,12 @@ class Engine:
     def operations(self) -> float:
         """Floating-point, in one evaluation. With frozen weights the way back costs what the way out does."""
         recogniser = self.task.populations[0].targets[0].recogniser
+        host = SingleDeviceSharding(jax.devices("cpu")[0])  # other backends count only what they compile
         one, two = (
             jax.jit(recogniser.network)
-            .lower(recogniser.weights, jax.ShapeDtypeStruct((faces, CROP, CROP, 3), np.float32))
+            .lower(
+                recogniser.weights, jax.ShapeDtypeStruct((faces, CROP, CROP, 3), np.float32, sharding=host)
+            )
             .cost_analysis()["flops"]  # type: ignore[index]
             for faces in (1, 2)
         )
@@ -127,13 +132,14 @@ def _empty_program_cache() -> Iterator[None]:
 
 def measure_scaling(engine: Engine, repeats: int) -> Json:
     """Rates and memory by restarts, on every device; and rates by devices."""
-    every, a_call = engine.devices.mesh.devices, 4 * engine.devices.mesh.size * engine.devices.chunk
+    every = engine.devices.mesh.devices
+    a_call = max(SMALLEST_CALL, len(every) * engine.devices.chunk)
     by_restarts, by_devices = {}, {}
     for restarts in RESTART_COUNTS:
         job = engine.step(restarts, max(a_call // restarts, 1))
         engine.step(min(restarts, len(every)), 1).run()  # fewer restarts than devices may be another program
         with watching_memory() as most:
-            rates = [rate(job) for _ in range(repeats if job.evaluations <= 4 * a_call else 1)]
+            rates = [rate(job) for _ in range(repeats if job.evaluations <= a_call else 1)]
         held = (device.memory_stats() or {} for device in every)
         on_device = max(stats.get("peak_bytes_in_use", 0) for stats in held) / 2**20
         by_restarts[restarts] = {
@@ -144,6 +150,6 @@ def measure_scaling(engine: Engine, repeats: int) -> Json:
     for count in sorted({len(every), *(2**power for power in range(len(every).bit_length()))}):
         fewer = replace(engine, devices=replace(engine.devices, mesh=Mesh(every[:count], (AXIS,))))
         fewer.step(count, 1).run()
-        job = fewer.step(4 * len(every), engine.devices.chunk)
+        job = fewer.step(4 * len(every), -(-a_call // (4 * len(every))))
         by_devices[count] = {"rate": spread([rate(job) for _ in range(repeats)])}
     return {"restarts": by_restarts, "devices": by_devices}

@@ -31,6 +31,8 @@ def measure_equal_work(engine: Engine, repeats: int, least_seconds: float) -> Js
     if "tuned" not in rates:
         return measured | forms
     rates.setdefault("tuned_float32", rates["tuned"])
+    if statistics.median(rates["tuned_float32"]) > statistics.median(rates["tuned"]):  # a trial was lucky
+        rates["tuned"], forms["forms"]["tuned"] = rates["tuned_float32"], forms["forms"]["tuned_float32"]
     ratios = {
         name: spread([a / b for a, b in zip(rates["ours"], rates[name], strict=True)]) for name in RIVALS
     }

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from camojax.files.writing import replacing
-from camojax.reports.benchmark_tables import SIDES, STAGES
+from camojax.reports.benchmark_tables import SIDES, stage_name
 from camojax.reports.charts import COLOURS
 from camojax.types import Json
 
@@ -24,7 +24,7 @@ def write_benchmark_plot(path: Path, results: Json) -> None:
         for cache, shift, colour in (("cold", -0.1, COLOURS[1]), ("warm", 0.1, COLOURS[3])):
             times = [stage[cache]["each"] for stage in race["stages"].values()]
             _dots(panels[1], times, shift, f"{cache} compile cache", colour)
-        names = [STAGES[name] for name in race["stages"]]
+        names = [stage_name(*stage) for stage in race["stages"].items()]
         _label(panels[1], names, f"Seconds to a rate of {race['goal']:g}, for each seed that got there")
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)

@@ -24,8 +24,18 @@ def benchmark_tables(results: Json) -> list[Table]:
     return [make(results[part]) for part, each in makers.items() if results.get(part) for make in each]
 
 
+def stage_name(name: str, stage: Json) -> str:
+    return STAGES[name] + (" (estimate)" if stage.get("estimated") else "")
+
+
 def _figure(value: float | None, missing: str = "never") -> str:
-    return missing if value is None else f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+    return (
+        missing
+        if value is None
+        else f"{value:,.0f}"
+        if value >= 100 or value % 1 == 0
+        else f"{value:#.3g}".rstrip(".")
+    )
 
 
 def _spread(values: Json | None) -> Cell:
@@ -38,7 +48,7 @@ def _spread(values: Json | None) -> Cell:
 def _equal_work(models: Json) -> Table:
     rows = [
         (
-            [name],
+            [name + " (made-up weights)" * work["made_up"]],
             [
                 *(_spread(work.get(side)) for side in SIDES),
                 *(_spread(work.get("ratios", {}).get(side)) for side in ("tuned_float32", "tuned")),
@@ -70,7 +80,7 @@ def _costs(models: Json) -> Table:
 def _time_to_quality(race: Json) -> Table:
     rows = [
         (
-            [STAGES[name] + (" (estimate)" if stage.get("estimated") else "")],
+            [stage_name(name, stage)],
             [
                 *(_spread(stage[key]) for key in ("evaluations", "searching")),
                 *(Cell(_figure(stage[cache]["median"])) for cache in ("cold", "warm")),

@@ -97,11 +97,15 @@ def benchmark(
             results.update(measured)
             _write(folder, results)
 
-        def measure_work(name: str, task: Task) -> None:
-            note(f"Equal work on {name}.")
+        def measure_work(task: Task) -> None:
+            model = task.populations[0].targets[0].recogniser
+            note(f"Equal work on {model.name}.")
             engine, starts = time_starts(task, chunk, precision)
-            work = measure_equal_work(engine, repeats, seconds) | {"compile": starts}
-            record(equal_work=results.get("equal_work", {}) | {name: work})
+            work = measure_equal_work(engine, repeats, seconds) | {
+                "compile": starts,
+                "made_up": model.made_up,
+            }
+            record(equal_work=results.get("equal_work", {}) | {model.name: work})
 
         first, flat = calibrated[0], make_settings(opacity=settings.opacity)  # the baseline's work
         engine = Engine.start(make_task(settings, [first], split), chunk, precision)
@@ -110,20 +114,18 @@ def benchmark(
         if "scaling" in parts:  # first, while the process holds little else
             record(scaling=measure_scaling(engine, repeats))
         if {"equal_work", "time_to_quality"} & set(parts):
-            measure_work(first.name, make_task(flat, [first], split))
+            measure_work(make_task(flat, [first], split))
         if "time_to_quality" in parts:
-            work, for_real = (
-                results["equal_work"][first.name],
-                not on_cpu() if run_baseline is None else run_baseline,
-            )
+            work = results["equal_work"][first.name]
+            for_real = not on_cpu() if run_baseline is None else run_baseline
             record(time_to_quality=race(course, seeds, baseline_learning_rate, flags, work, for_real))
         if "without_gradients" in parts:
             record(without_gradients=compare_without_gradients(course, repeats, flags))
         if "equal_work" in parts:
             for model in calibrated[1:]:
-                measure_work(model.name, make_task(flat, [model], split))
-            for name in made_up:
-                measure_work(f"{name}, made-up weights", _task_on_portraits(made_up_recogniser(name), flat))
+                measure_work(make_task(flat, [model], split))
+            for name in (name for name in made_up if name not in results["equal_work"]):
+                measure_work(_task_on_portraits(made_up_recogniser(name), flat))
     show_tables(benchmark_tables(results))
     for line in _closing_lines(results):
         show(line)
