@@ -33,7 +33,7 @@ def photos_with_the_face_aside(recipe: Recipe, photos: Mapping[str, Path]) -> li
         if offset > min(width / 4, side):
             return True
         # Only sideways: below a portrait's face, a collar or a badge is often such a trace.
-        faint = keen and find_landmarks(photo, keen)
+        faint = find_landmarks(photo, keen) if keen else None
         return faint is not None and bool(abs(faint[:, 0].mean() - width / 2) < offset - side / 6)
 
     batches = map_in_batches("Checking for bystanders", is_aside, dict(photos))
