@@ -25,7 +25,9 @@ def show(text: str, style: str | None = None) -> None:
     _plain_console().print(text, style=style, soft_wrap=True)
 
 
-def show_table(labels: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(
+    labels: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str]], whole_names: bool = False
+) -> None:
     """Headings of the columns that are set left, then of those that are set right."""
     console = _plain_console()
     if not (fancy := console.is_terminal or console.is_jupyter):
@@ -33,7 +35,7 @@ def show_table(labels: Sequence[str], figures: Sequence[str], rows: Iterable[Seq
     table = Table(box=SIMPLE_HEAD if fancy else None, pad_edge=False)
     for number, heading in enumerate([*labels, *figures]):
         table.add_column(heading, justify="left" if number < len(labels) else "right", overflow="fold")
-    table.columns[0].no_wrap = True
+    table.columns[0].no_wrap = whole_names
     for row in rows:
         table.add_row(*row)
     console.print(table)

@@ -24,7 +24,7 @@ from camojax.search.settings import make_settings
 from camojax.search.task import Task
 from camojax.types import DEFAULT_OPACITY
 
-GOAL = 0.40  # about where the paper's method ends on opencv-sface
+GOAL = 0.40  # the share of the choosing people's pairs that may still match
 HOPELESS = 1e-3  # the chance that a pattern at the goal is turned away on a part of the pairs
 
 

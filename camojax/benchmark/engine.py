@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, SingleDeviceSharding
 
-from camojax.benchmark.timing import Job, rate, seconds, spread, watching_memory
+from camojax.benchmark.timing import MIB, Job, rate, seconds, spread, watching_memory
 from camojax.convert.kernels import on_cpu
 from camojax.search.devices import Devices
 from camojax.search.fitting import fit_machine
@@ -141,7 +141,7 @@ def measure_scaling(engine: Engine, repeats: int) -> Json:
         with watching_memory() as most:
             rates = [rate(job) for _ in range(repeats if job.evaluations <= a_call else 1)]
         held = (device.memory_stats() or {} for device in every)
-        on_device = max(stats.get("peak_bytes_in_use", 0) for stats in held) / 2**20
+        on_device = max(stats.get("peak_bytes_in_use", 0) for stats in held) / MIB
         by_restarts[restarts] = {
             "rate": spread(rates),
             "process_mib": most(),

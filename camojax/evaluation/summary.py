@@ -137,10 +137,11 @@ def summarise_scores(
     }
 
 
-def describe_versions(*more: str) -> dict[str, str]:
+def describe_versions(*optional: str) -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax", *more):
-        versions[package] = next((d.version for d in metadata.distributions(name=package)), "not installed")
+    for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax", *optional):
+        absent = "not installed" if package in optional else "from source"
+        versions[package] = next((d.version for d in metadata.distributions(name=package)), absent)
     return versions
 
 

@@ -22,7 +22,7 @@ FAINT_SCORE = 0.03  # at which YuNet still sees nearly every painted face
 def photos_with_the_face_aside(recipe: Recipe, photos: Mapping[str, Path]) -> list[str]:
     """Those whose face is well to one side, or has the faint trace of another nearer to the middle."""
     model = find_on_disk(YUNET)
-    keen = YuNet(model, FAINT_SCORE) if model and photos else None
+    keen = YuNet(model, FAINT_SCORE) if model else None
 
     def is_aside(path: Path) -> bool:
         photo, face = recipe.align(path)

@@ -50,9 +50,8 @@ def write_json(path: Path, value: Any) -> None:
 
 def png_bytes(pixels: UInt8[np.ndarray, "height width *channels"]) -> bytes:
     """Grey or RGB. OpenCV takes a third of Pillow's time."""
-    return cv2.imencode(".png", pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[
-        1
-    ].tobytes()
+    stored = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", stored)[1].tobytes()
 
 
 def write_png(path: Path, pixels: UInt8[np.ndarray, "height width *channels"]) -> None:

@@ -45,6 +45,7 @@ def models(
             for row, choice in zip(rows, choices, strict=True)
             for state in ["yes" if row["on_disk"] else "fetch by hand" if choice.is_missing else "no"]
         ],
+        whole_names=True,
     )
     if models is None:
         lines = [f"--models {group} stands for {', '.join(names)}." for group, names in GROUPS.items()]
@@ -106,6 +107,7 @@ def _check(choices: Sequence[Choice], faces: str | Path, pairs: str | Path | Non
             for row in rows
             for known in [row["published_lfw"]]
         ],
+        whole_names=True,
     )
     for row in rows:
         stored = row["file"] and Path(row["file"]).is_file()

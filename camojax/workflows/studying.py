@@ -64,10 +64,8 @@ def prepare_study(
     preparation: Preparation,
     seed: int,
 ) -> tuple[Study, list[Calibrated]]:
-    paths, preparation = (
-        [shot.path for shot in shots],
-        replace(preparation, skin="drawn"),
-    )  # nothing is painted
+    preparation = replace(preparation, skin="drawn")  # nothing is painted, so no mesh
+    paths = [shot.path for shot in shots]
     names, people = [shot.name for shot in shots], [shot.person for shot in shots]
     plan = Study(shots, prepare_files(paths, preparation, names=names, people=people), seed)
 
@@ -75,7 +73,8 @@ def prepare_study(
         return [plan.calibrate(recogniser, thresholds.get(recogniser.name)) for recogniser in recognisers]
 
     models = calibrated()
-    if aside := photos_with_the_face_aside(make_recipe(paths, preparation), plan.unrecognised(models)):
+    doubted = plan.unrecognised(models)  # without any, the photos need not be read again
+    if doubted and (aside := photos_with_the_face_aside(make_recipe(paths, preparation), doubted)):
         plan = Study(shots, plan.faces.without(dict.fromkeys(aside, ASIDE)), seed)
         models = calibrated()
     return plan, models
