@@ -4,14 +4,18 @@ How many items there are only sets how often a loop runs. One compiled program t
 in the memory of one chunk, and the devices exchange nothing within it.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -19,28 +23,37 @@ Tree = TypeVar("Tree")
 Kernel: TypeAlias = Callable[[Any, Any], Any]  # (shared arrays, a chunk of items) -> a chunk of results
 
 AXIS = "devices"
-BLOCK = 64  # items that go to each device at a time, or the next multiple of the chunk
+BLOCK, CPU_BLOCK = 64, 16  # items that go to each device at a time, or the next multiple of the chunk
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 core is idle
+    "xla_disable_hlo_passes": "cse_barrier_expander",  # or barriers are dropped before anything is fused
+    # By default YNNPACK also takes sums and what feeds them, and is slower at those than XLA's own loops.
+    "xla_cpu_experimental_ynn_fusion_type": ",".join(
+        f"LIBRARY_FUSION_TYPE_INDIVIDUAL_{kind}" for kind in ("DOT", "CONVOLUTION")
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Block:
     """Items that lie on the devices."""
 
-    mesh: Mesh
+    devices: "Devices"
     items: Any
     counts: jax.Array  # on each device; the rest is padding
     total: int
 
-    def apply(self, kernel: Kernel, shared: Any, chunk: int) -> "Block":
+    def apply(self, kernel: Kernel, shared: Any) -> "Block":
         """Starts a kernel on every item. The results stay on the devices."""
-        results = run_chunks(kernel, self.mesh, chunk, shared, self.items, self.counts)
-        return Block(self.mesh, results, self.counts, self.total)
+        devices = self.devices
+        results = chunk_loop(devices.platform)(kernel, devices, shared, self.items, self.counts)
+        return replace(self, items=results)
 
     def collect(self) -> Any:
         """The items as NumPy arrays in their first order, on every process."""
-        gather = partial(multihost_utils.process_allgather, tiled=True)
-        whole = (gather if self.mesh.is_multi_process else jax.device_get)(self.items)
-        return jax.tree.map(lambda leaf: leaf[_rows(self.total, self.mesh.size, len(leaf))], whole)
+        mesh, gather = self.devices.mesh, partial(multihost_utils.process_allgather, tiled=True)
+        whole = (gather if mesh.is_multi_process else jax.device_get)(self.items)
+        return jax.tree.map(lambda leaf: leaf[_rows(self.total, mesh.size, len(leaf))], whole)
 
 
 @dataclass(frozen=True)
@@ -61,9 +74,16 @@ class Devices:
         return Devices(Mesh(np.array(jax.local_devices()[:most]), (AXIS,)), chunk)
 
     @property
+    def platform(self) -> str:
+        """Such as "cpu"."""
+        return str(self.mesh.devices.flat[0].platform)
+
+    @property
     def block(self) -> int:
         """The items that all the devices hold at a time."""
-        return self.mesh.size * self.chunk * -(-BLOCK // self.chunk)
+        return (
+            self.mesh.size * self.chunk * -(-(CPU_BLOCK if self.platform == "cpu" else BLOCK) // self.chunk)
+        )
 
     def put(self, tree: Tree, split: bool = False) -> Tree:
         """Puts a copy on each device or, with `split`, a share of each array's rows."""
@@ -90,13 +110,22 @@ class Devices:
             total = min(count - start, self.block)
             counts = np.bincount(np.arange(total) % devices, minlength=devices).astype(np.int32)
             placed: tuple[Any, Any] = self.put((jax.tree.map(partial(padded, start), items), counts), True)
-            yield Block(self.mesh, *placed, total)
+            yield Block(self, *placed, total)
+
+    def compile(self, kernel: Kernel, shared: Any, items: Any) -> None:
+        """Compiles what `map` will run on items like these. Threads may do so side by side."""
+        block = next(self.deal(items))
+        chunk_loop(self.platform).lower(kernel, self, shared, block.items, block.counts).compile()
 
     def map(self, kernel: Kernel, shared: Any, items: Any, dtype: Any = None) -> Any:
         """Runs a hashable kernel on all the items, and returns NumPy arrays. `shared` comes from `put`."""
+        return self.run(lambda block: block.apply(kernel, shared), items, dtype)
+
+    def run(self, stages: Callable[[Block], Block], items: Any, dtype: Any = None) -> Any:
+        """As `map`, for a function that may apply several kernels to each block."""
         done, running = [], []
         for block in self.deal(items, dtype):
-            running.append(block.apply(kernel, shared, self.chunk))
+            running.append(stages(block))
             done += [running.pop(0).collect() for _ in running[1:]]  # one runs while the next is filled
         return jax.tree.map(lambda *parts: np.concatenate(parts), *done, running[0].collect())
 
@@ -107,9 +136,38 @@ def _rows(count: int, devices: int, block: int) -> np.ndarray:
     return turns % devices * (block // devices) + turns // devices
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def run_chunks(kernel: Kernel, mesh: Mesh, chunk: int, shared: Any, items: Any, counts: jax.Array) -> Any:
-    """The compiled program. It runs only the chunks that hold items."""
+def side_by_side(
+    prepare: Callable[[Any], Tree], items: Sequence[Any], graph: Callable[[Any], Any]
+) -> list[Tree]:
+    """Calls a function that compiles on each item, in threads. Items of one graph wait for the first."""
+    locks = {graph(item): threading.Lock() for item in items}
+    if len(locks) < 2 or jax.process_count() > 1:  # processes must compile in the same order
+        return list(map(prepare, items))
+
+    def in_turn(item: Any) -> Tree:
+        with locks[graph(item)]:
+            return prepare(item)
+
+    with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+        return list(pool.map(in_turn, items))
+
+
+def full_precision(platform: str) -> AbstractContextManager[None]:
+    """Or float32 would mean TF32 on a GPU, and bfloat16 on a TPU. Products of bfloat16 are not affected."""
+    return jax.default_matmul_precision(None if platform == "cpu" else "highest")
+
+
+@cache
+def chunk_loop(platform: str) -> Any:
+    """The jitted function that every block goes through."""
+    return jax.jit(
+        _run_chunks, static_argnums=(0, 1), compiler_options=_CPU_OPTIONS if platform == "cpu" else None
+    )
+
+
+def _run_chunks(kernel: Kernel, devices: Devices, shared: Any, items: Any, counts: jax.Array) -> Any:
+    """It runs only the chunks that hold items."""
+    mesh, chunk = devices.mesh, devices.chunk
 
     def on_device(shared: Any, items: Any, count: jax.Array) -> Any:
         chunks = jax.tree.map(lambda leaf: leaf.reshape(-1, chunk, *leaf.shape[1:]), items)
@@ -127,6 +185,5 @@ def run_chunks(kernel: Kernel, mesh: Mesh, chunk: int, shared: Any, items: Any, 
     sharded = jax.shard_map(
         on_device, mesh=mesh, in_specs=(PartitionSpec(), split, split), out_specs=split, check_vma=False
     )
-    # Or float32 would mean TF32 on a GPU, and bfloat16 on a TPU. Products of bfloat16 are not affected.
-    with jax.default_matmul_precision(None if mesh.devices.flat[0].platform == "cpu" else "highest"):
+    with full_precision(devices.platform):
         return sharded(shared, items, counts)

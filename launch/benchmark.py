@@ -1,7 +1,8 @@
 """Time the search, beside the paper's method in PyTorch.
 
 Writes benchmark.json, a table and a plot. Without the `benchmark` extra it times our side alone.
-All but equal work is measured on the first of --models.
+Scaling, time_to_quality and without_gradients use the first of --models, and the rest use them all.
+The part embed times forward passes beside onnxruntime.
 The part compile_for_gpu estimates each model's cost on a GPU. It needs the `cuda12` extra, and no GPU.
 The part whole_run times `thorough` from start to report, resumes it and evaluates it.
 """
@@ -17,13 +18,16 @@ FLAGS = {
     "out": shared.OUT,
     "parts": Flag(
         LIST,
-        "Default: scaling,equal_work,time_to_quality,without_gradients. Also: compile_for_gpu, whole_run.",
+        "Default: scaling,equal_work,time_to_quality,time_to_judged_quality,without_gradients. "
+        "Also: embed, compile_for_gpu, whole_run.",
     ),
     "families": Flag(LIST, "Of our search, as in a sweep. Default: stripes,chevrons."),
     "made_up": Flag(LIST, "Zoo networks to time with made-up weights, or `none`. Default: ir50,transface."),
-    "repeats": Flag(INTEGER, "Of each timing, and of each search without gradients. Default: 3."),
+    "repeats": Flag(
+        INTEGER, "Of each timing, and seeds of the judged race and without_gradients. Default: 3."
+    ),
     "seconds": Flag(NUMBER, "The least that one timing of equal work lasts. Default: 4."),
-    "seeds": Flag(INTEGER, "Of each search, for time to quality. Default: 9."),
+    "seeds": Flag(INTEGER, "Of each search, for time_to_quality. Default: 9."),
     "goal": Flag(NUMBER, "The rate on the validation people that counts as quality. Default: 0.4."),
     "baseline_learning_rate": Flag(NUMBER, "Of the paper's method. Default: 0.3."),
     "run_baseline": Flag(SWITCH, "Run PyTorch to the goal on a CPU too, in place of an estimate."),

@@ -2,21 +2,24 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
 
 from camojax.benchmark.gpu_targets import H100, T4, Gpu, compile_kernel
 from camojax.benchmark.hlo_kernels import launches_in_loop
+from camojax.devices import Kernel
 from camojax.evaluation.surfaces import surfaces
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
-from camojax.recognisers.recogniser import BuiltInNetwork, Recogniser
+from camojax.program_cache import program_cache
+from camojax.recognisers.recogniser import BuiltInNetwork, Recogniser, cast_to_bf16
 from camojax.runtime.autotune import FIRST_WITH_BFLOAT16, faces_that_fit
-from camojax.runtime.program_cache import program_cache
 from camojax.runtime.settings import Settings
 from camojax.runtime.task import AnchoredModel, Population, Task
-from camojax.search.objective import Samples, score_and_gradient
+from camojax.search.objective import MarginGradient, Samples, backpropagate, paint_samples
+from camojax.types import CROP
 
 JAX_SHARE = 0.75  # of a GPU's memory, which JAX takes by default
 
@@ -32,7 +35,7 @@ class Estimate:
     compile_seconds: float  # of CPU time on this machine, tracing included
     kernels: int  # that a chunk launches
     megabytes_per_evaluation: float  # those kernels' operands and results
-    memory_megabytes: float  # the program's arguments, results and scratch space
+    memory_megabytes: float  # the largest program's arguments, results and scratch space
 
 
 @dataclass(frozen=True)
@@ -60,15 +63,30 @@ def estimate(
     with lowering_for("gpu"):
         chunk = chunk or faces_that_fit([recogniser], JAX_SHARE * gpu.properties["device_memory_size"])
         task = _task_of_shapes(recogniser, settings)
-    objective = task.objective(task.populations[0], [recogniser.name] * narrow)
-    devices, samples = gpu.devices(1, chunk), Samples(task.starts[0], np.zeros(1, np.int32))
+    (model,), devices = task.populations[0].models, gpu.devices(1, chunk)
+    objective, samples = task.objective(task.populations[0]), Samples(task.starts[0], np.zeros(1, np.int32))
+    images, weights = (
+        np.zeros((1, CROP, CROP, 3), np.float32),
+        (cast_to_bf16(recogniser) if narrow else recogniser).weights,
+    )
+    stages: list[tuple[Kernel, Any, Any]] = [
+        (paint_samples, objective, samples),
+        (MarginGradient(recogniser.network), weights, (images, model.anchors_for(np.arange(1)))),
+        (backpropagate, objective, (samples, [(np.zeros(1, np.float32), images)])),
+    ]
     jax.clear_caches()
     with program_cache(None):
         started = _cpu_seconds()
-        compiled = compile_kernel(score_and_gradient, devices, objective, samples)
+        programs = [compile_kernel(kernel, devices, *arguments) for kernel, *arguments in stages]
         seconds = _cpu_seconds() - started
-    launches, memory = launches_in_loop(compiled.as_text() or ""), compiled.memory_analysis()
-    held = sum(getattr(memory, f"{part}_size_in_bytes") for part in ("argument", "output", "temp"))
+    launches = [launch for program in programs for launch in launches_in_loop(program.as_text() or "")]
+    held = max(
+        sum(
+            getattr(program.memory_analysis(), f"{part}_size_in_bytes")
+            for part in ("argument", "output", "temp")
+        )
+        for program in programs
+    )
     moved = sum(launch.bytes for launch in launches) / chunk
     name = "bfloat16" if narrow else "float32"
     return Estimate(gpu.name, settings.realism, name, chunk, seconds, len(launches), moved / 1e6, held / 1e6)

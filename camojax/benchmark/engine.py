@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import time
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -11,13 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, SingleDeviceSharding
 
-from camojax.benchmark.timing import MIB, Job, Spread, rate, seconds, spread, watching_memory
+from camojax.benchmark.timing import MIB, Job, Spread, rate, spread, watching_memory
 from camojax.devices import AXIS, Devices
 from camojax.ops.platforms import on_cpu
+from camojax.program_cache import load_trace, program_cache
 from camojax.runtime.autotune import autotune
-from camojax.runtime.populations import evaluator, init_populations, run_populations, run_step
-from camojax.runtime.program_cache import program_cache
-from camojax.runtime.schedule import Round, Schedule
+from camojax.runtime.gradients import Gradients
+from camojax.runtime.hoisting import hoisted_kernel
+from camojax.runtime.populations import init_populations, run_populations, run_step
+from camojax.runtime.schedule import Round
 from camojax.runtime.task import Task
 from camojax.types import CROP
 
@@ -28,7 +31,7 @@ _MATRIX_SIDE = {True: 1024, False: 8192}  # on a CPU, and elsewhere
 
 @dataclass(frozen=True)
 class Engine:
-    """For a task with one model."""
+    """A task on the devices. Its rates are for one with a single model."""
 
     task: Task
     devices: Devices
@@ -44,9 +47,11 @@ class Engine:
 
     def step(self, restarts: int, faces: int) -> Job:
         """One step of every restart: gradients, and the optimiser's update."""
-        task = replace(self.task, schedule=Schedule((Round(restarts, 1, faces, 0.1),)))
+        task = replace(
+            self.task, schedule=replace(self.task.schedule, rounds=(Round(restarts, 1, faces, 0.1),))
+        )
         population, (state, *_) = task.populations[0], init_populations(task)
-        evaluate = evaluator(task, population, self.devices, self.in_bfloat16)
+        evaluate = Gradients(task, population, self.devices, self.in_bfloat16)
 
         def run() -> None:
             state.done[...] = 0
@@ -108,14 +113,23 @@ def _one_row(weights: object, faces: jax.Array) -> jax.Array:
     return 1 + faces[:, CROP // 2].reshape(len(faces), -1)
 
 
+def forget_programs() -> None:
+    """Drops the traces and programs that this process holds, as a new one would have none."""
+    jax.clear_caches()
+    load_trace.cache_clear()
+    hoisted_kernel.cache_clear()
+
+
 def time_starts(task: Task, chunk: int | None, precision: str) -> tuple[Engine, dict[str, float]]:
     """With nothing compiled, and again with JAX's persistent cache filled."""
     times = {}
     with tempfile.TemporaryDirectory() as folder, program_cache(folder):
         for cache in ("cold", "warm"):
-            jax.clear_caches()
-            times[cache] = seconds(lambda: Engine.start(task, chunk, precision))
-        return Engine.start(task, chunk, precision), times
+            forget_programs()
+            began = time.perf_counter()
+            engine = Engine.start(task, chunk, precision)
+            times[cache] = time.perf_counter() - began
+    return engine, times
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
@@ -10,6 +11,7 @@ import numpy as np
 from camojax.benchmark.engine import Engine
 from camojax.benchmark.timing import Job, Spread, rates_in_turn, seconds, spread
 from camojax.console import note
+from camojax.runtime.schedule import SCHEDULES
 from camojax.types import Json
 
 RIVALS = ("plain", "tuned_float32", "tuned")
@@ -69,6 +71,19 @@ def measure_equal_work(
         ratios=ratios,
         **sides | forms,
     )
+
+
+def plain_and_our_rates(engine: Engine) -> dict[str, float]:
+    """Evaluations a second in the paper's own steps: "ours", and "plain" if PyTorch can run the model."""
+    jobs = {"ours": engine.step(1, SCHEDULES["paper"].rounds[0].faces)}
+    jobs["ours"].run()
+    if find_spec("torch"):
+        from camojax.benchmark.baseline.forms import NoTwin
+        from camojax.benchmark.baseline.tuning import plain_job
+
+        with suppress(NoTwin):
+            jobs["plain"] = plain_job(engine.task)
+    return {side: statistics.median(rates) for side, rates in rates_in_turn(jobs, 3, 0).items()}
 
 
 def geometric_means(works: Iterable[EqualWork]) -> dict[str, float] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from camojax.devices import AXIS, Devices, Kernel, run_chunks
+from camojax.devices import AXIS, Devices, Kernel, chunk_loop
 from camojax.errors import InputError
 from camojax.ops.platforms import lowering_for
 
@@ -105,5 +105,5 @@ def compile_kernel(kernel: Kernel, devices: Devices, shared: Any, items: Any) ->
     items = jax.tree.map(lambda leaf: placed((devices.block, *leaf.shape[1:]), leaf.dtype, AXIS), items)
     counts = placed((devices.mesh.size,), np.int32, AXIS)
     with lowering_for("gpu"):
-        lowered = run_chunks.lower(kernel, devices.mesh, devices.chunk, shared, items, counts)
+        lowered = chunk_loop(devices.platform).lower(kernel, devices, shared, items, counts)
     return lowered.compile(WITHOUT_AUTOTUNING)

@@ -1,15 +1,18 @@
 """When a search first holds a pattern that is good enough."""
 
+import copy
 import itertools
 import time
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import stats
 
 from camojax.devices import Devices
 from camojax.evaluation.calibration import CalibratedModel, spread_over
+from camojax.evaluation.judge import Judge
 from camojax.evaluation.ranking import RANKING_PAIRS
 from camojax.evaluation.scoring import score_flat
 from camojax.evaluation.targets import make_task
@@ -25,6 +28,7 @@ from camojax.runtime.task import Task
 from camojax.types import DEFAULT_OPACITY
 
 GOAL = 0.40  # the share of the validation people's pairs that may still match
+FIRST_LOOK = 128  # evaluations
 HOPELESS = 1e-3  # the chance that a pattern at the goal is turned away on a part of the pairs
 
 
@@ -33,62 +37,89 @@ class Snapshot(NamedTuple):
 
     seconds: float
     evaluations: int
-    pattern: Overlay
+    pattern: Any  # an `Overlay`
 
 
 @dataclass(frozen=True)
 class Race:
-    """One model and one set of faces. Patterns are scored on the validation people, off the clock."""
+    """Models and faces. Patterns are scored on the validation people, off the clock: flat, or by a judge."""
 
-    model: CalibratedModel
+    models: Sequence[CalibratedModel]
     split: Split
     devices: Devices
     in_bfloat16: Collection[str] = ()
     goal: float = GOAL
     opacity: float = DEFAULT_OPACITY
+    judge: Judge | None = None
+
+    def alone(self, name: str) -> "Race":
+        """The race on one of the models."""
+        return replace(self, models=[model for model in self.models if model.name == name])
 
     def task(self, **flags: Any) -> Task:
-        return make_task(make_settings(opacity=self.opacity, **flags), [self.model], self.split)
+        """The search that a sweep with these flags would run."""
+        return make_task(make_settings(opacity=self.opacity, **flags), self.models, self.split)
 
     def rate(self, pattern: Overlay, most: int = RANKING_PAIRS[-1]) -> float:
-        pairs = spread_over(self.split.choose.matching, most)
-        similarities = score_flat([self.model], pairs, [pattern])
-        return float(recognised(similarities, self.model.threshold).mean())
+        """The mean over the models."""
+        inputs = self.models, spread_over(self.split.choose.matching, most), [pattern]
+        tables = self.judge.score(*inputs).similarities if self.judge else score_flat(*inputs)
+        return float(np.mean([recognised(t, m.threshold) for t, m in zip(tables, self.models, strict=True)]))
 
-    def is_reached(self, pattern: Overlay) -> bool:
-        """Passes on all the pairs. Most patterns fail on the first few."""
+    def rate_unless_above(self, pattern: Overlay, bound: float) -> float:
+        """The rate on all the pairs, or on the first few if those show that it is above the bound."""
         total = min(len(self.split.choose.matching.first), RANKING_PAIRS[-1])
         for size in (size for size in (16, *RANKING_PAIRS) if size < total):
-            matches = round(self.rate(pattern, size) * size)
-            if stats.hypergeom.sf(matches - 1, total, int(self.goal * total), size) < HOPELESS:
-                return False
-        return self.rate(pattern) <= self.goal
+            rate = self.rate(pattern, size)
+            unlikely = stats.hypergeom.sf(round(rate * size) - 1, total, int(bound * total), size) < HOPELESS
+            if unlikely and rate > bound:
+                return rate
+        return self.rate(pattern)
 
     def first_at_goal(self, snapshots: Iterable[Snapshot]) -> Snapshot | None:
-        return next((snapshot for snapshot in snapshots if self.is_reached(snapshot.pattern)), None)
+        """The first whose pattern leaves no more than the goal."""
+        return next((s for s in snapshots if self.rate_unless_above(s.pattern, self.goal) <= self.goal), None)
 
-    def snapshots(self, task: Task) -> Iterator[Snapshot]:
-        """Our search, step by step. Its clock stands still while it compiles, and while the caller looks."""
+    def snapshots(self, task: Task, thinned: bool = False) -> Iterator[Snapshot]:
+        """Our search, step by step. Its clock stands still while it compiles, and while the caller looks.
+
+        If `thinned`, they are only those that `doubling` keeps.
+        """
         next(filter(_is_step, run_populations(task, init_populations(task), self.devices, self.in_bfloat16)))
-        seconds, resumed, states = 0.0, time.perf_counter(), init_populations(task)
-        for _ in filter(_is_step, run_populations(task, states, self.devices, self.in_bfloat16)):
-            seconds += time.perf_counter() - resumed
-            for leader in finalists(task, states, 0, [self.model], self.split, most=1):
-                yield Snapshot(seconds, count_evaluations(task, states), leader.overlay)
-            resumed = time.perf_counter()
+
+        def steps() -> Iterator[Snapshot]:
+            seconds, resumed, states = 0.0, time.perf_counter(), init_populations(task)
+            for _ in filter(_is_step, run_populations(task, states, self.devices, self.in_bfloat16)):
+                seconds += time.perf_counter() - resumed
+                yield Snapshot(seconds, count_evaluations(task, states), copy.deepcopy(states))
+                resumed = time.perf_counter()
+
+        for step in doubling(steps()) if thinned else steps():
+            for leader in finalists(task, step.pattern, 0, self.models, self.split, most=1):
+                yield step._replace(pattern=leader.overlay)
+
+    def paper_task(self, family: str, seed: int, learning_rate: float) -> Task:
+        """One of the paper's unconstrained restarts."""
+        flags = {"preset": "paper", "mode": "unconstrained", "restarts": 1}
+        return self.task(**flags, families=family, learning_rate=learning_rate, seed=seed)
 
     def paper_tasks(self, seed: int, learning_rate: float) -> Iterator[Task]:
         """The paper's unconstrained restarts, one after another, its two families in turn."""
         restarts = SCHEDULES["paper"].rounds[0].restarts * len(PAPER_FAMILIES)
         for number, family in zip(range(restarts), itertools.cycle(PAPER_FAMILIES[::-1])):
-            yield self.task(
-                preset="paper",
-                mode="unconstrained",
-                families=family,
-                restarts=1,
-                learning_rate=learning_rate,
-                seed=seed * restarts + number,
-            )
+            yield self.paper_task(family, seed * restarts + number, learning_rate)
+
+
+def doubling(snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
+    """Those at which the evaluations have doubled, from `FIRST_LOOK` on, and the last."""
+    due, passed_over = FIRST_LOOK, None
+    for snapshot in snapshots:
+        passed_over = snapshot
+        if snapshot.evaluations >= due:
+            due, passed_over = 2 * snapshot.evaluations, None
+            yield snapshot
+    if passed_over:
+        yield passed_over
 
 
 def _is_step(event: object) -> bool:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from camojax.benchmark.compile_for_gpu import Estimates
+from camojax.benchmark.embedding import Embedding
 from camojax.benchmark.engine import Scaled
 from camojax.benchmark.equal_work import EqualWork
+from camojax.benchmark.judged_quality import JudgedQuality
 from camojax.benchmark.time_to_quality import TimeToQuality
 from camojax.benchmark.whole_run import WholeRun
 from camojax.benchmark.without_gradients import WithoutGradients
@@ -24,6 +26,8 @@ class BenchmarkResults:
     equal_work: dict[str, EqualWork] | None = None
     geometric_means: dict[str, float] | None = None  # of the ratios to each form of the baseline
     time_to_quality: TimeToQuality | None = None
+    time_to_judged_quality: JudgedQuality | None = None
+    embed: dict[str, Embedding] | None = None
     without_gradients: WithoutGradients | None = None
     compile_for_gpu: dict[str, Estimates] | None = None
     whole_run: WholeRun | None = None

@@ -70,7 +70,7 @@ def measure_time_to_quality(
         name: _stage(race, name, [map(race.snapshots, tasks(seed)) for seed in range(seeds)], work.compile)
         for name, tasks in entrants.items()
     }
-    result = TimeToQuality(race.model.name, race.goal, seeds, learning_rate, stages)
+    result = TimeToQuality(race.models[0].name, race.goal, seeds, learning_rate, stages)
     if not (work.plain and work.plain.median):
         return result
     if run_baseline:

@@ -10,10 +10,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from camojax.benchmark.engine import forget_programs
 from camojax.faces.portraits import vary_portraits
+from camojax.program_cache import program_cache
 from camojax.recognisers.recogniser import Recogniser
 from camojax.runtime.populations import StepReport
-from camojax.runtime.program_cache import program_cache
 from camojax.types import Json
 
 Workflow = Callable[..., Json]
@@ -41,7 +42,7 @@ def measure_whole_run(sweep: Workflow, evaluate: Workflow, recognisers: Sequence
     with tempfile.TemporaryDirectory() as scratch, program_cache(Path(scratch, "programs")):
 
         def timed(name: str, workflow: Workflow, **options: object) -> Json:
-            jax.clear_caches()
+            forget_programs()
             started = time.monotonic()
             try:
                 return workflow(out=Path(scratch, name), **options)

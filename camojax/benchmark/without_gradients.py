@@ -4,23 +4,28 @@ A gradient evaluation does the arithmetic of two forward passes, so they get two
 """
 
 import math
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
-from camojax.benchmark.race import Race
+from camojax.benchmark.race import Race, Snapshot
 from camojax.benchmark.timing import Spread, spread
 from camojax.console import progress
-from camojax.evaluation.scoring import score_flat
 from camojax.patterns.bands import MAX_WIDTH, MIN_WIDTH, Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import Pattern
-from camojax.patterns.space import unstack
+from camojax.patterns.space import take
+from camojax.runtime.gradients import Gradients
 from camojax.runtime.task import Task
 from camojax.search.algorithm import trainable, with_trainable
 from camojax.search.halving import successive_halving
+from camojax.search.objective import Samples
 from camojax.types import Indices, Json, Params
 
 POPULATION, FACES = 16, 8  # of a generation
@@ -35,56 +40,66 @@ class WithoutGradients:
 
 def compare_without_gradients(race: Race, seeds: int, flags: Json) -> WithoutGradients:
     """Runs each method once for each seed. `flags` are those of our search."""
-    methods = {"ours": _by_gradient, "random": _at_random} | (
-        {"cma_es": _by_cma_es} if find_spec("evosax") else {}
-    )
+    methods: dict[str, Callable[[Race, Task], Iterable[Snapshot]]] = {
+        "ours": Race.snapshots,
+        "random": _at_random,
+    }
+    methods |= {"cma_es": by_cma_es} if find_spec("evosax") else {}
     rates: dict[str, list[float]] = {name: [] for name in methods}
     with progress("Searching without gradients", seeds * len(methods)) as advance:
         for seed in range(seeds):
             task = race.task(**flags, seed=seed)
             for name, method in methods.items():
-                rates[name].append(race.rate(method(race, task)))
+                *_, last = method(race, task)
+                rates[name].append(race.rate(last.pattern))
                 advance(1)
     return WithoutGradients(2 * task.schedule.evaluations, {k: spread(v) for k, v in rates.items()})
 
 
-def _by_gradient(race: Race, task: Task) -> Overlay:
-    *_, last = race.snapshots(task)
-    return last.pattern
+class _Losses:
+    """The search's own losses, for a batch of patterns on the next few faces. Gradients are thrown away."""
+
+    def __init__(self, race: Race, task: Task) -> None:
+        self.task, self.space = task, task.populations[0].space
+        self._evaluate = Gradients(task, task.populations[0], race.devices, race.in_bfloat16)
+        self._calls = self._faces = self._passes = 0
+        self._seconds = 0.0
+
+    def __call__(self, patterns: Params, faces: int) -> Float[np.ndarray, " patterns"]:
+        count, began = len(jax.tree.leaves(patterns)[0]), time.perf_counter()
+        models = self.task.schedule.models_at(self._calls, len(self.task.populations[0].models))
+        indices = np.tile(np.arange(faces, dtype=np.int32) + self._faces, count)
+        scores, _ = self._evaluate(Samples(take(patterns, np.arange(count).repeat(faces)), indices), models)
+        self._calls, self._faces = self._calls + 1, self._faces + faces
+        self._passes += len(indices) * len(models)
+        self._seconds += time.perf_counter() - began
+        return np.asarray(scores.loss.reshape(count, faces).mean(axis=1))
+
+    def snapshot(self, params: Params) -> Snapshot:
+        """A pattern, at half the cost so far."""
+        overlay = Overlay(self.space, self.space.finalise(params), self.task.opacity)
+        return Snapshot(self._seconds / 2, self._passes // 2, overlay)
 
 
-def _losses(race: Race, overlays: list[Overlay], rng: np.random.Generator, faces: int) -> np.ndarray:
-    """All on the same faces, as our restarts are."""
-    pairs = race.split.search.matching
-    return score_flat([race.model], pairs.take(rng.permutation(len(pairs.first))[:faces]), overlays).mean(
-        (0, 2)
-    )
-
-
-def _finished(task: Task, batch: Params) -> list[Overlay]:
-    space = task.populations[0].space
-    return [Overlay(space, space.finalise(params), task.opacity) for params in unstack(jax.device_get(batch))]
-
-
-def _at_random(race: Race, task: Task) -> Overlay:
+def _at_random(race: Race, task: Task) -> Iterator[Snapshot]:
     """Our own starts, halved as ours are: each round has a quarter as many, on four times the faces."""
-    rng, a_round = np.random.default_rng(task.seed), 2 * task.schedule.evaluations // 4
-    overlays = _finished(task, task.populations[0].space.starts(rng, max(a_round // 2, 1)))
+    losses, a_round = _Losses(race, task), 2 * task.schedule.evaluations // 4
+    starts = losses.space.starts(np.random.default_rng(task.seed), count := max(a_round // 2, 1))
 
     def play(alive: Indices, _: int) -> tuple[list[np.ndarray], int]:
-        return [_losses(race, [overlays[i] for i in alive], rng, a_round // len(alive))], -(-len(alive) // 4)
+        return [losses(take(starts, alive), a_round // len(alive))], -(-len(alive) // 4)
 
-    return overlays[successive_halving(len(overlays), range(4), play)[0][0]]
+    yield losses.snapshot(take(starts, successive_halving(count, range(4), play)[0][0]))
 
 
-@jax.numpy_rank_promotion("allow")  # evosax relies on it
-def _by_cma_es(race: Race, task: Task) -> Overlay:
-    """From the best of one generation of our own starts."""
+def by_cma_es(race: Race, task: Task) -> Iterator[Snapshot]:
+    """From the best of one generation of our own starts. It yields at each doubling of the cost."""
     from evosax.algorithms import CMA_ES
 
-    rng, space = np.random.default_rng(task.seed), task.populations[0].space
-    starts = space.starts(rng, POPULATION)
-    start = unstack(starts)[np.argmin(_losses(race, _finished(task, starts), rng, FACES))]
+    losses = _Losses(race, task)
+    space = losses.space
+    starts = space.starts(np.random.default_rng(task.seed), POPULATION)
+    start = take(starts, np.argmin(losses(starts, FACES)))
     origin = jax.tree.map(np.zeros_like, trainable(start))
     units = jax.tree.broadcast(space.lr_scale, origin)
     if isinstance(space, Bands):  # width has a fifth of its range, since wider bands are known to lose
@@ -93,17 +108,22 @@ def _by_cma_es(race: Race, task: Task) -> Overlay:
     @jax.jit
     @jax.vmap
     def moved(offsets: Params) -> Params:
-        return with_trainable(
-            start, jax.tree.map(lambda x, by, unit: x + unit * by, trainable(start), offsets, units)
-        )
+        numbers = jax.tree.map(lambda x, by, unit: x + unit * by, trainable(start), offsets, units)
+        return space.project(with_trainable(start, numbers))
 
-    strategy = CMA_ES(population_size=POPULATION, solution=origin)
-    settings = strategy.default_params.replace(std_init=FIRST_STEP)
+    lenient = partial(jax.numpy_rank_promotion, "allow")  # evosax relies on it
     generations = max(2 * task.schedule.evaluations // (POPULATION * FACES) - 1, 1)
     first, *keys = jax.random.split(jax.random.key(task.seed), 1 + 2 * generations)
-    state = strategy.init(first, origin, settings)
-    for ask, tell in zip(keys[::2], keys[1::2], strict=True):
-        offsets, state = strategy.ask(ask, state, settings)
-        losses = _losses(race, _finished(task, moved(offsets)), rng, FACES)
-        state, _ = strategy.tell(tell, offsets, losses, state, settings)
-    return _finished(task, moved(jax.tree.map(lambda x: x[None], strategy.get_mean(state))))[0]
+    with lenient():
+        strategy = CMA_ES(population_size=POPULATION, solution=origin)
+        settings = strategy.default_params.replace(std_init=FIRST_STEP)
+        state = strategy.init(first, origin, settings)
+    for number, (ask, tell) in enumerate(zip(keys[::2], keys[1::2], strict=True), 2):
+        with lenient():
+            offsets, state = strategy.ask(ask, state, settings)
+            state, _ = strategy.tell(
+                tell, offsets, losses(jax.device_get(moved(offsets)), FACES), state, settings
+            )
+            mean = moved(jax.tree.map(lambda x: x[None], strategy.get_mean(state)))
+        if number.bit_count() == 1 or number > generations:
+            yield losses.snapshot(take(jax.device_get(mean), 0))

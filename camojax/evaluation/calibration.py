@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from jaxtyping import Float, Int
 
+from camojax.devices import side_by_side
 from camojax.errors import InputError
 from camojax.evaluation.embeddings import CleanEmbeddings
 from camojax.evaluation.identities import check_identities, portrait_embeddings
@@ -119,6 +120,7 @@ def calibrate_all(recognisers: Sequence[Recogniser], split: Split) -> tuple[list
         The models, and the split to use with them. It has the same faces and hash, lacks the pairs that
         were set aside, and has notes that say so.
     """
+    side_by_side(Recogniser.compile, recognisers, lambda recogniser: recogniser.network)
     split = check_identities(recognisers, split)
     models = [calibrate(recogniser, split) for recogniser in recognisers]
     return models, replace(split, notes=(*split.notes, *(note for model in models for note in model.notes)))

@@ -17,10 +17,10 @@ from camojax.errors import InputError
 from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.judge_wording import judge_notes
 from camojax.evaluation.scenes import MARGIN, Paintable, Scene, Texture, make_scene, render_texture
-from camojax.faces.alignment import TEMPLATE, Crop, Photo, move_points, view, warp
+from camojax.faces.alignment import TEMPLATE, Crop, Photo, Transform, move_points, view, warp
 from camojax.faces.canonical import load_mean_face
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.detection import Aligned, align_photo
+from camojax.faces.detection import align_photo
 from camojax.faces.exposure import measure_exposure
 from camojax.faces.mesh import MeshFinder
 from camojax.faces.paintable import too_turned
@@ -224,7 +224,7 @@ class Judge:
     def _make_scene(self, index: int) -> Scene:
         faces, crop = self.faces, self.faces.crops[index]
         if found := self._find_in_photo(index):
-            photo, transform = found[0], found[1].transform
+            photo, transform = found
         else:
             self._padded.add(index)
             photo, transform = (
@@ -243,11 +243,11 @@ class Judge:
         mask = None if by_mesh else faces.masks[index]
         return make_scene(photo, transform, exposure, mask, mesh, self._mean_face)
 
-    def _find_in_photo(self, index: int) -> tuple[Photo, Aligned] | None:
+    def _find_in_photo(self, index: int) -> tuple[Photo, Transform] | None:
         """The photo and alignment that a crop came from, or None if they cannot be had again."""
-        if not (self.faces.paths and self._detector):
+        if not (self.faces.paths and self._detector) or self.faces.transforms is None:
             return None
-        crop = self.faces.crops[index]
+        crop, transform = self.faces.crops[index], self.faces.transforms[index]
         for least_side in (WORKING_SIDE, None):  # a small face was prepared from the photo at full size
             try:
                 photo = read_photo(self.faces.paths[index], least_side)
@@ -255,9 +255,8 @@ class Judge:
                 return None
             if np.array_equal(photo, crop):
                 return None
-            found = align_photo(photo, self._detector)
-            if found and cv2.absdiff(found.crop, crop).mean() <= _SAME_CROP:
-                return photo, found
+            if cv2.absdiff(warp(photo, transform), crop).mean() <= _SAME_CROP:
+                return photo, transform
         return None
 
 

@@ -15,7 +15,7 @@ from camojax.patterns.overlay import Overlay
 from camojax.search.halving import successive_halving
 from camojax.types import Indices
 
-RANKING_PAIRS = (32, 64, 128, 300)  # that a pattern has been tried on after each round of halving
+RANKING_PAIRS = (32, 64, 128, 300)  # that patterns are tried on in three rounds of halving, or without it
 
 
 class Ranking(NamedTuple):
@@ -52,5 +52,5 @@ def rank_patterns(
         keep = min(int((counts <= counts[close].max()).sum()), max(2, len(running) // 2))
         return [counts, tables.mean(axis=(0, 2))], keep
 
-    order, _ = successive_halving(len(overlays), RANKING_PAIRS if halving else RANKING_PAIRS[-1:], play)
+    order, _ = successive_halving(len(overlays), RANKING_PAIRS[:-1] if halving else RANKING_PAIRS[-1:], play)
     return Ranking(order, rates, used)

@@ -95,7 +95,7 @@ def _painted_blocks(faces: Faces, painted: Iterable[PaintedFace]) -> Iterator[Bl
         render = cache(lambda overlay: overlay.render(*grid(), 1 / CROP))
         rows = [(faces.crops[i], mask(i, o.paper_mask), render(o), np.float32(o.opacity)) for o, i in batch]
         (block,) = devices.deal(tuple(map(np.array, zip(*rows, strict=True))))
-        yield block.apply(_paint, None, devices.chunk)
+        yield block.apply(_paint, None)
 
 
 def _paint(shared: None, items: tuple[Array, Array, Array, Array]) -> Float[Array, "n 112 112 3"]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+import scipy  # it loads `stats`, which is slow, on first use
 
 from camojax.errors import InputError
 from camojax.evaluation.summary import Summary
@@ -67,6 +67,6 @@ def rank_correlations(stages: Mapping[str, Stage]) -> list[Correlation]:
             for side in (left, right)
         ]
         ordered = len(shared) >= FEWEST_PATTERNS and all(np.ptp(side) > 0 for side in means)
-        correlation = float(stats.spearmanr(*means).statistic) if ordered else None
+        correlation = float(scipy.stats.spearmanr(*means).statistic) if ordered else None
         found.append(Correlation([first, second], len(shared), correlation))
     return found

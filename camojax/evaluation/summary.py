@@ -116,6 +116,7 @@ def summarise(
     flat: Float[np.ndarray, "models rows pairs"] | None = None,
     gains: Sequence[wording.Gain] = (),
     held_out: Rows = (),
+    control_pairs: int | None = None,
 ) -> Summary:
     """Scores patterns on the test people. A judge's scores decide the verdict, warnings and histograms.
 
@@ -123,30 +124,43 @@ def summarise(
         flat: The flat scores of `random_paint` and then of each pattern, if the caller has them already.
         gains: Further comparisons with controls, to warn of.
         held_out: To score in place of each pattern, where that was searched on the test photos.
+        control_pairs: The most pairs that get random paint. By default, all do.
     """
     pairs, same, lead = split.report.matching, split.report.same, patterns[0].name
-    rows: Rows = [random_paint(patterns[0], pairs, seed), *(held_out or [p.overlay for p in patterns])]
-    flat = score_flat(models, pairs, rows) if flat is None else flat
+    rows: Rows = held_out or [named.overlay for named in patterns]
+    sample = np.sort(np.random.default_rng(0).permutation(len(pairs.first))[:control_pairs])
+    few = pairs.take(sample)
+    control = [random_paint(patterns[0], few, seed)]
+    if flat is None:
+        flat_random, flat = score_flat(models, few, control)[:, 0], score_flat(models, pairs, rows)
+    else:
+        flat_random, flat = flat[:, 0, sample], flat[:, 1:]
     deciding = judge.score(models, pairs, rows).similarities if judge else flat
+    deciding_random = judge.score(models, few, control).similarities[:, 0] if judge else flat_random
     unit, judged = "photos" if models[0].counts_photos else "pairs", None
     if judge:
-        random, *measured = judge.measure(models, pairs, rows)
-        judged = JudgedResults(random, {p.name: row for p, row in zip(patterns, measured, strict=True)})
+        measured = zip(patterns, judge.measure(models, pairs, rows), strict=True)
+        judged = JudgedResults(judge.measure(models, few, control)[0], {p.name: row for p, row in measured})
 
     estimates, histograms, gains = {}, {}, list(gains)
     warnings = [text for named in patterns for text in wording.search_warnings(named, split.protocol)]
-    for model, on_flat, table in zip(models, flat, deciding, strict=True):
+    for model, (on_flat, *_), (painted, *_), random_on_flat, random in zip(
+        models, flat, deciding, flat_random, deciding_random, strict=True
+    ):
         clean = model.clean_similarities(split.report)
-        series = {"clean": clean[same], "random": on_flat[0], "painted": on_flat[1]}
-        series |= {"judged_random": table[0], "judged": table[1]} if judge else {}
-        estimates[model.name] = {kind: model.rate(values, pairs) for kind, values in series.items()}
-        shown = {"clean": clean[same], "random": table[0], "painted": table[1]}
+        series = {"clean": clean[same], "random": random_on_flat, "painted": on_flat}
+        series |= {"judged_random": random, "judged": painted} if judge else {}
+        estimates[model.name] = {k: model.rate(v, few if "random" in k else pairs) for k, v in series.items()}
+        shown = {"clean": clean[same], "random": random, "painted": painted}
         histograms[model.name] = histogram({"different people": clean[~same], **shown}, model.threshold)
-        gains.append(wording.Gain(model.name, lead, "random", model.difference(table[1], table[0], pairs)))
-        warnings += wording.not_a_number_warnings(model.name, np.sum(~np.isfinite(on_flat + table)).item())
+        gains.append(wording.Gain(model.name, lead, "random", model.difference(painted[sample], random, few)))
+    for model, own, random in zip(models, flat + deciding, flat_random + deciding_random, strict=True):
+        warnings += wording.not_a_number_warnings(
+            model.name, np.sum(~np.isfinite(np.append(own, random))).item()
+        )
 
     described = {}
-    for row, named in enumerate(patterns, 1):
+    for row, named in enumerate(patterns):
         stages = {"judged": judged.patterns[named.name].rates} if judged else {}
         stages["flat"] = {m.name: m.rate(table[row], pairs) for m, table in zip(models, flat, strict=True)}
         seen = [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)]

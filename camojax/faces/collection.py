@@ -39,6 +39,7 @@ class Faces:
     mask_kind: str  # "drawn", "mesh", "parser" or "files"
     skipped: dict[str, str] = field(default_factory=dict)  # photo -> why it is not here
     paths: tuple[Path, ...] = ()  # of the photos, for faces that came from a folder
+    transforms: Float[np.ndarray, "n 3 3"] | None = None  # from each of those photos to its crop
 
     def without(self, reasons: dict[str, str]) -> "Faces":
         """These faces, with the named ones among the skipped."""

@@ -36,7 +36,7 @@ def prepare_files(
     keys = [preprocessor.digest + content for content in contents]
 
     # Filled in place, so that each face is in memory once.
-    fields = ["crop", "mask", "digest", *(["mesh"] if preprocessor.mesh_model else [])]
+    fields = ["crop", "mask", "digest", "transform", *(["mesh"] if preprocessor.mesh_model else [])]
     columns = {field: np.empty(len(keys), RECORD[field]) for field in fields}
     kept: list[int] = []
     skipped: dict[str, str] = {}
@@ -70,6 +70,7 @@ def prepare_files(
         digests=tuple(digest.decode() for digest in columns["digest"][: len(kept)]),
         mask_kind=preprocessor.mask_kind,
         skipped=skipped,
+        transforms=columns["transform"][: len(kept)],
     )
 
 

@@ -23,7 +23,7 @@ from camojax.files.hashing import hash_file, hash_values
 from camojax.files.locations import user_path
 from camojax.types import CROP
 
-VERSION = 5  # part of the cache's keys: raise it when a change alters crops, meshes or masks
+VERSION = 6  # part of the cache's keys: raise it when a change alters crops, meshes or masks
 NO_FACE = "no face was found"
 WORKING_SIDE = 1600  # larger photos are decoded at a fraction of their size
 _CROP_TOLERANCE = 14  # pixels by which detectors differ on the crop of a turned head
@@ -31,6 +31,7 @@ _CROP_TOLERANCE = 14  # pixels by which detectors differ on the crop of a turned
 RECORD = np.dtype(
     [
         ("mesh", np.float32, (468, 3)),
+        ("transform", np.float64, (3, 3)),
         ("crop", np.uint8, (CROP, CROP, 3)),
         ("mask", np.uint8, (CROP, CROP)),
         ("digest", "S64"),
@@ -114,6 +115,7 @@ class FacePreprocessor:
             return error.reason
         record = np.zeros((), RECORD)
         record["crop"], record["digest"] = aligned.crop, hash_values(aligned.crop)
+        record["transform"] = aligned.transform
         if self._find_mesh:
             record["mesh"] = self._find_mesh(aligned.crop)
         if mask_file:

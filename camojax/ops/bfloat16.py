@@ -10,18 +10,6 @@ from jaxtyping import Array, Float
 from camojax.ops.cpu_windows import Maps, Padding, Sizes, pad, shifts
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(1, 2))
-def clip(x: Array, low: int | float, high: int | float) -> Array:
-    """Its gradient is read from its result, which the next layer needs in memory anyway."""
-    return jnp.clip(x, low, high)
-
-
-@clip.defjvp
-def _clip_jvp(low: int | float, high: int | float, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    y = clip(primals[0], low, high)
-    return y, jnp.where((y > low) & (y < high), tangents[0], 0)
-
-
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def depthwise(x: Maps, kernel: Float[Array, "*window 1 channels"], strides: Sizes, padding: Padding) -> Maps:
     """As shifted adds, which XLA can fuse with the activations on both sides. It cannot fuse cuDNN's."""

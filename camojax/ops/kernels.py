@@ -11,7 +11,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, Bool, Float, Num
 
 from camojax.ops import bfloat16, cpu_windows, gathering, winograd
 from camojax.ops.cpu_windows import Maps, Padding, Sizes
@@ -180,20 +180,39 @@ def _pool(
     return lax.reduce_window(x, start, combine, (1, *window, 1), (1, *strides, 1), sides, None, spacing)
 
 
+def _scale_unless(kept: Bool[Array, "*shape"], x: Array, slope: Array) -> Float[Array, "*shape"]:
+    return jnp.where(kept, x, x * jnp.broadcast_to(slope, x.shape).astype(x.dtype))
+
+
+@jax.custom_jvp
 def prelu(x: Float[Array, "*shape"], slope: Float[Array, "..."]) -> Float[Array, "*shape"]:
-    return jnp.where(x > 0, x, x * jnp.broadcast_to(slope, x.shape).astype(x.dtype))
+    """For its gradient it keeps only the signs, which are a quarter of the bytes."""
+    return _scale_unless(x > 0, x, slope)
+
+
+@prelu.defjvp
+def _prelu_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    positive = lax.optimization_barrier(primals[0] > 0)  # or XLA would keep x, and compare it again
+    return prelu(*primals), jax.jvp(partial(_scale_unless, positive), primals, tangents)[1]
 
 
 def relu(x: Num[Array, "*shape"]) -> Num[Array, "*shape"]:
     return clip(x, 0, math.inf)
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def clip(x: Num[Array, "*shape"], low: int | float, high: int | float) -> Num[Array, "*shape"]:
     """`jnp.clip` pays for a division in its gradient, to share it at ties."""
-    if x.dtype == jnp.bfloat16:
-        return bfloat16.clip(x, low, high)
     raised = x if low == -math.inf else jnp.where(x <= low, low, x)
     return raised if high == math.inf else jnp.where(raised >= high, high, raised)
+
+
+@clip.defjvp
+def _clip_jvp(low: int | float, high: int | float, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (x,), y = primals, clip(primals[0], low, high)
+    if x.dtype == jnp.bfloat16:  # the next layer needs the result in memory anyway
+        return y, jnp.where((y > low) & (y < high), tangents[0], 0)
+    return y, jnp.where(lax.optimization_barrier((x > low) & (x < high)), tangents[0], 0)
 
 
 def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeAlias
 import cv2
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int, UInt8
-from scipy import ndimage
 
 from camojax.types import CROP
 
@@ -38,15 +37,22 @@ def wrap_uv(
 ) -> UV:
     """Each pixel's (u, v), interpolated from the mesh's vertices. Off the mesh, the nearest pixel's."""
     corners, corner_uv = mesh[triangles], uv[triangles]
-    owners = np.full(size, -1, np.int32)
-    outlines = np.round(corners[..., :2] * 16).astype(np.int32)
-    for number in np.argsort(-corners[..., 2].mean(axis=1)).tolist():  # near triangles cover far ones
-        cv2.fillConvexPoly(owners, outlines[number], (number,), shift=4)
-    rows, columns = ndimage.distance_transform_edt(owners < 0, return_distances=False, return_indices=True)
+    owners = _rasterise(corners, size)
+    if owners.max() < 0:  # the mesh lies outside the picture
+        return np.zeros((*size, 2), np.float32)
+    _, nearest = cv2.distanceTransformWithLabels(
+        (owners < 0).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    rows, columns = np.divmod(np.flatnonzero(owners >= 0)[nearest - 1], size[1])
     # Each triangle's affine map, fitted about its middle. The ridge keeps one seen edge-on finite.
     middle, middle_uv = corners[..., :2].mean(axis=1), corner_uv.mean(axis=1)
     spans = (corners[..., :2] - middle[:, None]).transpose(0, 2, 1).astype(float)
-    slopes = np.linalg.solve(spans @ spans.transpose(0, 2, 1) + 1e-4 * np.eye(2)[None], spans @ corner_uv)
+    (xx, xy), (_, yy) = (spans @ spans.transpose(0, 2, 1) + 1e-4 * np.eye(2)[None]).transpose(1, 2, 0)
+    slopes = (
+        (np.array([[yy, -xy], [-xy, xx]]) / (xx * yy - xy**2)[None, None]).transpose(2, 0, 1)
+        @ spans
+        @ corner_uv
+    )
     offset = middle_uv - np.einsum("tp,tpq->tq", middle, slopes)
     # A pixel on an edge may lie just outside its triangle, and must not be sent far.
     low, high = corner_uv.min(axis=1), corner_uv.max(axis=1)
@@ -54,6 +60,28 @@ def wrap_uv(
     by_x, by_y, offset, low, high = table.astype(np.float32).transpose(0, 2, 1).take(owners[rows, columns], 2)
     planes = np.clip(by_x * columns.astype(np.float32) + by_y * rows.astype(np.float32) + offset, low, high)
     return np.stack(list(planes), axis=-1)
+
+
+def _rasterise(corners: Float[np.ndarray, "triangles 3 3"], size: tuple[int, int]) -> Int[np.ndarray, "_ _"]:
+    """The nearest triangle at each pixel, or -1. A call to OpenCV for each would hold other threads up."""
+
+    def spans(low: np.ndarray, high: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """Every whole number within each range, and which range it is of."""
+        first, end = np.ceil(low).clip(0, side).astype(int), (np.floor(high) + 1).clip(0, side).astype(int)
+        counts = np.maximum(end - first, 0)
+        which = np.arange(len(counts)).repeat(counts)
+        return which, np.arange(len(which)) + (first + counts - counts.cumsum())[which]
+
+    order = np.argsort(-corners[..., 2].mean(axis=1))
+    x, y, _ = corners[order].T
+    triangle, row = spans(y.min(axis=0), y.max(axis=0), size[0])
+    (x, next_x), (y, next_y) = ((w[:, triangle], w[[1, 2, 0]][:, triangle]) for w in (x, y))
+    along = (row[None] - y) / np.where(next_y == y, 1e-9, next_y - y)
+    crossings = np.where((along >= 0) & (along <= 1), x + along * (next_x - x), np.nan)
+    span, column = spans(np.fmin.reduce(crossings), np.fmax.reduce(crossings), size[1])
+    nearest = np.full(size, -1)
+    np.maximum.at(nearest.reshape(-1), row[span] * size[1] + column, triangle[span])
+    return np.append(order, -1)[nearest]
 
 
 def split_light(

@@ -27,6 +27,7 @@ from camojax.types import Field, Json, Numbers, Rgba
 SPACING = 0.04  # crop widths between a field's control points: 8 mm
 _ACROSS = SPACING * np.arange(-round(0.4 / SPACING), round(0.4 / SPACING) + 1, dtype=np.float32)
 _DOWN = np.arange(-0.34, 0.6, SPACING, dtype=np.float32)
+_FINER = 3  # cells of the grid that a search samples, between two control points
 SLOPE = 6  # turns the width of an edge into a softmax's temperature
 WARM = 0.15  # the temperature that gradients see, so that a shape can appear where there is none
 DARK = 100  # luma, below which a paint counts as dark
@@ -83,11 +84,9 @@ class Regions(Space):
         return Fields(weights, colours)
 
     def render(self, params: Fields, u: Field, v: Field, edge: Any) -> Rgba:
-        across, down = _basis(u.ravel(), _ACROSS), _basis(v.ravel(), _DOWN)
-        # Bare skin's field, then each paint's. Summed in one broadcast, XLA's CPU backend gets them wrong.
-        fields = jnp.stack(
-            [jnp.zeros(u.size), *((across * (w.T @ down)).sum(axis=0) for w in params.weights)]
-        )
+        fields = jnp.pad(
+            _at_points(params.weights, u.ravel(), v.ravel()), [(1, 0), (0, 0)]
+        )  # bare skin's is 0
         warm = jax.nn.softmax(fields / WARM, axis=0)
         shares = _straight_through(jax.nn.softmax(fields / (SLOPE * edge), axis=0), warm)[1:]
         cover = shares.sum(axis=0, keepdims=True)
@@ -248,6 +247,26 @@ def _basis(points: Numbers, centres: np.ndarray) -> Float[Array, "centres points
     """Cubic B-splines. They add up to 1, so lowering every weight lowers the field by as much."""
     gaps = jnp.abs(jnp.clip(points, centres[1], centres[-2])[None] - centres[:, None]) / SPACING
     return (jnp.maximum(2 - gaps, 0) ** 3 - 4 * jnp.maximum(1 - gaps, 0) ** 3) / 6
+
+
+def _at_points(weights: Numbers, u: Field, v: Field) -> Float[Array, "paints points"]:
+    """The fields, interpolated from a finer grid: a row of splines for each point would take far longer."""
+    down, across = (np.linspace(w[1], w[-2], _FINER * (len(w) - 3) + 1, dtype="f") for w in (_DOWN, _ACROSS))
+    fine = jnp.einsum(
+        "ry,prc,cx->yxp", _basis(down, _DOWN), weights, _basis(across, _ACROSS), precision="highest"
+    )
+    corners = jnp.concatenate([fine[:-1, :-1], fine[:-1, 1:], fine[1:, :-1], fine[1:, 1:]], axis=2)
+    (row, y), (column, x) = (
+        (jnp.floor(place), place - jnp.floor(place))
+        for w, axis in ((v, down), (u, across))
+        for place in [jnp.clip((w - axis[0]) * (_FINER / SPACING), 0, len(axis) - 1.001)]
+    )
+    cells = (row * corners.shape[1] + column).astype(int)
+    shares = jnp.stack([(1 - y) * (1 - x), (1 - y) * x, y * (1 - x), y * x])
+    cells, shares = jax.lax.optimization_barrier((cells, shares))  # or each reader works them out again
+    taken = corners.reshape(-1, corners.shape[2]).at[cells].get(mode="promise_in_bounds")
+    taken = jax.lax.optimization_barrier(taken.T)
+    return sum(share[None] * corner for share, corner in zip(shares, jnp.split(taken, 4), strict=True))
 
 
 @partial(jax.jit, static_argnums=1)

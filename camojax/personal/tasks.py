@@ -20,17 +20,15 @@ def make_personal_task(
     models: Sequence[CalibratedModel],
     photos: Indices,
     starts: Fields,
-    left_out: str | None = None,
     earlier: Sequence[Overlay] = (),
 ) -> Task:
     """A search that knows of no photo but these. Every anchor shows the same person, and is moved away from.
 
     Args:
         settings: The sweep's.
-        models: All of the run's, so that every search shares one compiled program.
+        models: Those that have a say.
         photos: To paint. A view's anchor is the mean embedding of the other photos.
         starts: A row for each restart.
-        left_out: The name of a model that is to have no say.
         earlier: Variants to be unlike. Every third view's anchor wears one of them.
     """
     faces, rng = models[0].faces, np.random.default_rng([settings.seed, len(earlier)])
@@ -42,8 +40,6 @@ def make_personal_task(
         painted = [painted_embeddings(model, faces, on_faces([overlay], photos)) for overlay in earlier]
         means = np.array([_unit(others @ vectors) for vectors in (model.clean(photos), *painted)])
         clean = cosines(model.clean(views.photos), means[0])
-        if model.name == left_out:
-            clean = np.full_like(clean, np.inf)  # with infinite headroom, its margins and gradients are zero
         anchored.append(
             AnchoredModel(model.recogniser, model.threshold, means[worn, np.arange(VIEWS)], clean)
         )

@@ -10,6 +10,7 @@ from camojax.faces.collection import Faces
 from camojax.faces.paintable import paintable_masks, too_turned
 from camojax.painting.surface import Surface
 from camojax.patterns.pictures import grid
+from camojax.runtime.autotune import CHECKED_FACES
 from camojax.types import CROP, Crops, Indices, Masks
 
 VIEWS = 128  # however many photos there are, so that one compiled program serves every search
@@ -27,7 +28,10 @@ class Views(NamedTuple):
 
 
 def augment(faces: Faces, photos: Indices, rng: np.random.Generator) -> Views:
-    """The photos in turn, each time relit, slightly misaligned, and half of the time mirrored."""
+    """The photos in turn, each time relit, slightly misaligned, and half of the time mirrored.
+
+    The first few are as they were, since the search's precision is checked on them.
+    """
     if not (turned := too_turned(faces, photos)).all():
         photos = photos[~turned]
     photos = rng.permutation(photos)[:VIEWS]
@@ -38,7 +42,7 @@ def augment(faces: Faces, photos: Indices, rng: np.random.Generator) -> Views:
         strict=True,
     )
     rows, each = np.arange(VIEWS) % len(photos), list(originals)
-    views = [_vary(rng, *each[row]) for row in rows]
+    views = [each[row] if n < CHECKED_FACES else _vary(rng, *each[row]) for n, row in enumerate(rows)]
     crops, masks, *surface = map(np.array, zip(*views, strict=True))
     return Views(photos[rows], crops, masks, Surface(*surface))
 

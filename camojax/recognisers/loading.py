@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from camojax.errors import InputError
-from camojax.files.downloads import fetch
 from camojax.files.hashing import hash_file
 from camojax.recognisers.preprocessing import ModelSettings, parse_settings, read_settings
 from camojax.recognisers.recogniser import Recogniser
@@ -68,9 +67,8 @@ def load_choice(choice: Choice) -> Recogniser:
         from camojax.recognisers.scout import load_scout
 
         return load_scout(name, path)
-    if path is None:
-        assert entry and entry.download
-        path = fetch(entry.download)
+    path = choice.fetch()
+    assert path
     settings = _settings(choice, path)
     if entry and path.suffix.lower() != ".onnx":
         from camojax.recognisers.networks.building import load_network

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
-from camojax.devices import BLOCK, Block, Devices
+from camojax.devices import BLOCK, Block, Devices, Kernel
 from camojax.errors import InputError
 from camojax.files.fingerprints import hash_function, hash_tree
 from camojax.files.hashing import hash_values
 from camojax.ops.platforms import on_cpu
+from camojax.program_cache import traced_once
 from camojax.recognisers.preprocessing import Preprocessing
 from camojax.types import CROP, Embeddings, Numbers, Weights
 
@@ -64,9 +65,9 @@ class Recogniser:
 
     def embed(self, faces: Numbers | Block) -> Embeddings:
         """Unit vectors for aligned crops of RGB values from 0 to 255, computed on every local device."""
-        devices, kernel = scoring_devices(), _Embed(self.network)
+        devices, kernel = scoring_devices(), self._kernel()
         if isinstance(faces, Block):
-            vectors = faces.apply(kernel, self._placed_weights, devices.chunk).collect()
+            vectors = faces.apply(kernel, self._placed_weights).collect()
         elif np.shape(faces)[1:] == (CROP, CROP, 3):
             vectors = devices.map(kernel, self._placed_weights, np.asarray(faces), np.float32)
         else:
@@ -79,6 +80,21 @@ class Recogniser:
                 f"{self.name} gave an embedding that is zero or not finite: check its weights and scaling."
             )
         return vectors / lengths
+
+    def compile(self) -> None:
+        """Compiles `embed`'s program ahead of its first use."""
+        nothing = np.zeros((0, CROP, CROP, 3), np.float32)
+        scoring_devices().compile(self._kernel(), self._placed_weights, nothing)
+
+    def _kernel(self) -> Kernel:
+        chunk = jax.ShapeDtypeStruct((scoring_devices().chunk, CROP, CROP, 3), np.float32)
+        name = self.graph_name and f"embeddings of {self.graph_name}"
+        return traced_once(_Embed(self.network), name, self._placed_weights, chunk)
+
+    @property
+    def graph_name(self) -> str | None:
+        """What identifies a network of our own, whatever its weights. A user's function has none."""
+        return repr(self.network) if isinstance(self.network, BuiltInNetwork) else None
 
     @cached_property
     def cache_key(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 from camojax.errors import InputError, did_you_mean
-from camojax.files.downloads import assets_folder
+from camojax.files.downloads import assets_folder, fetch
 from camojax.files.locations import user_path
 from camojax.recognisers.state_dicts import TORCH_SUFFIXES
 from camojax.recognisers.zoo import BUILT_IN, GROUPS, ZOO, Entry
@@ -33,6 +33,10 @@ class Choice(NamedTuple):
     def is_missing(self) -> bool:
         """Only the user can fetch its weights, and has not."""
         return bool(self.entry and self.entry.by_hand and not self.path)
+
+    def fetch(self) -> Path | None:
+        """Its file, downloaded if need be. None for a model that has none."""
+        return self.path or (fetch(self.entry.download) if self.entry and self.entry.download else None)
 
     @property
     def directions(self) -> str:

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from camojax.benchmark.equal_work import EqualWork
+from camojax.benchmark.judged_quality import CLOSE, JudgedQuality
 from camojax.benchmark.time_to_quality import TimeToQuality
 from camojax.files.writing import replacing
-from camojax.reports.benchmark_tables import SIDES, stage_name
+from camojax.reports.benchmark_tables import SIDES, entrant_name, stage_name
 from camojax.reports.charts import COLOURS
 
 
@@ -29,6 +30,26 @@ def write_benchmark_plot(path: Path, works: dict[str, EqualWork], race: TimeToQu
         _label(panels[1], names, f"Seconds to a rate of {race.goal:g}, for each seed that got there")
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)
+
+
+def write_race_plot(path: Path, race: JudgedQuality) -> None:
+    """Draws each seed's judged rate against its seconds, and against its evaluations."""
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for column, (axes, quantity) in enumerate(
+        zip(panels, ("Seconds, from a warm start", "Gradient evaluations"), strict=True)
+    ):
+        for colour, (name, entrant) in zip(COLOURS, race.stages.items(), strict=False):
+            for seed, curve in enumerate(map(np.array, entrant.curves)):
+                label = None if seed else entrant_name(name, entrant)
+                axes.plot(curve[:, column], curve[:, 2], ".-", c=colour, lw=1, label=label)
+        axes.axhline(race.level + CLOSE, c="black", ls="--", lw=1, label=f"The paper's level + {CLOSE}")
+        axes.set(xscale="log", xlabel=quantity)
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("Share still recognised, under the judge")
+    panels[0].legend(fontsize=8, loc="lower right")
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=90)
 
 
 def _dots(axes: Axes, rows: list[list[float | None]], shift: float, label: str, colour: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from camojax.benchmark.compile_for_gpu import Estimates
+from camojax.benchmark.judged_quality import CLOSE, Entrant
 from camojax.benchmark.results import BenchmarkResults
 from camojax.benchmark.time_to_quality import Stage
 from camojax.benchmark.timing import Spread
@@ -15,6 +16,14 @@ STAGES = {
     "halving": "+ halving",
     "narrow_starts": "+ narrow starts: our search",
     "few_restarts": "+ 8 restarts at a time",
+}
+ENTRANTS = {
+    "baseline": STAGES["baseline"],
+    "faster_steps": STAGES["faster_steps"],
+    "halving": "+ halving, narrow starts, all models",
+    "painter": "+ the camera painter: the default",
+    "space": "+ free shapes",
+    "cma_es": "Free shapes by CMA-ES",
 }
 METHODS = {"ours": "Our search", "random": "Random search, with halving", "cma_es": "CMA-ES"}
 
@@ -42,6 +51,18 @@ def benchmark_tables(results: BenchmarkResults) -> Iterator[Table]:
         )
         stages = (([stage_name(name, stage)], _stage(stage)) for name, stage in race.stages.items())
         yield tabulate("time_to_quality", "Time to quality", caption, ["search"], stages)
+    if judged := results.time_to_judged_quality:
+        caption = (
+            f"Until a search is within {CLOSE} of {judged.level:.3f}, the best judged rate of the paper's "
+            "method on the validation people: the median over seeds, and the range."
+        )
+        entrants = (([entrant_name(*each)], _entrant(each[1])) for each in judged.stages.items())
+        yield tabulate("time_to_judged_quality", "Time to judged quality", caption, ["search"], entrants)
+    if results.embed:
+        speeds = (
+            ([name], {k: _spread(v) for k, v in vars(each).items()}) for name, each in results.embed.items()
+        )
+        yield tabulate("embed", "Embedding", "Faces a second, in float32.", ["model"], speeds)
     if rivals := results.without_gradients:
         caption = (
             f"The first model's rate on the validation people, at the cost of {rivals.forward_passes:,} "
@@ -82,6 +103,20 @@ def benchmark_verdict(results: BenchmarkResults) -> Iterator[str]:
 def stage_name(name: str, stage: Stage) -> str:
     """A stage of the race, in words."""
     return STAGES[name] + " (estimate)" * stage.estimated
+
+
+def entrant_name(name: str, entrant: Entrant) -> str:
+    """A search of the judged race, in words."""
+    return ENTRANTS[name] + " (estimate)" * entrant.estimated
+
+
+def _entrant(entrant: Entrant) -> dict[str, Cell | str]:
+    spreads = {"evaluations": entrant.evaluations, "warm (s)": entrant.warm, "cold (s)": entrant.cold}
+    ratios = {
+        "ratio, warm": _figure(entrant.ratio, "none"),
+        "ratio, cold": _figure(entrant.cold_ratio, "none"),
+    }
+    return {**{k: _spread(v) for k, v in spreads.items()}, **ratios, "rate at the end": _spread(entrant.best)}
 
 
 def _figure(value: float | None, missing: str = "never") -> str:

@@ -5,22 +5,20 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from camojax.console import note
-from camojax.devices import Devices
+from camojax.devices import Devices, Kernel
 from camojax.errors import require_choice, require_range
 from camojax.ops.platforms import on_cpu
-from camojax.patterns.space import take
-from camojax.recognisers.recogniser import CPU_CHUNK, BuiltInNetwork, Recogniser
+from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
 from camojax.runtime import hosts
-from camojax.runtime.populations import evaluator
-from camojax.runtime.task import Population, Task
-from camojax.search.objective import Samples, paint_samples
-from camojax.types import CROP, Params
+from camojax.runtime.gradients import margin_programs
+from camojax.runtime.task import AnchoredModel, Task
+from camojax.types import CROP
 
 LARGEST_CHUNK = 256
 CHECKED_FACES = 4
@@ -56,26 +54,18 @@ def choose_chunk(task: Task) -> int:
     teams = [[model.recogniser for model in team] for team in {each.models for each in task.populations}]
     work = math.ceil(min(stage.restarts * stage.faces for stage in task.schedule.rounds) / jax.device_count())
     if on_cpu():
-        # Depthwise networks wait for maps, which fewer faces keep in the cache. Others wait for weights.
-        depthwise = all(_has_depthwise_layers(model) for team in teams for model in team)
-        half = CPU_CHUNK // 2
-        return half if depthwise or work <= half else CPU_CHUNK  # padding costs as much as faces
+        return CPU_CHUNK if 2 * work > CPU_CHUNK else CPU_CHUNK // 2  # padding costs as much as faces
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
     most = min(faces_that_fit(team, memory) for team in teams)
     return math.ceil(work / math.ceil(work / most))  # equal chunks, so that the last is not mostly padding
-
-
-def _has_depthwise_layers(recogniser: Recogniser) -> bool:
-    shapes = (np.shape(leaf) for leaf in jax.tree.leaves(recogniser.weights))
-    return any(len(shape) == 4 and shape[0] > shape[2] == 1 for shape in shapes)
 
 
 def faces_that_fit(recognisers: Sequence[Recogniser], memory: float) -> int:
     """The largest power of two whose backward pass leaves half of the free memory spare."""
     weights = sum(map(_bytes, (recogniser.weights for recogniser in recognisers)))
     graphs = {recogniser.network: recogniser for recogniser in recognisers}.values()
-    # A graph with a fixed batch pads its faces to as many as 64.
-    a_face = sum(_saved_bytes(each, 128) - _saved_bytes(each, 64) for each in graphs) / 64
+    # One model runs at a time. A graph with a fixed batch pads its faces to as many as 64.
+    a_face = max(_saved_bytes(each, 128) - _saved_bytes(each, 64) for each in graphs) / 64
     # Weights are there twice: for the search, and in float32 for scoring.
     return 2 ** int(math.log2(np.clip((memory - 2 * weights) / (2 * a_face), 1, LARGEST_CHUNK)))
 
@@ -104,23 +94,19 @@ def bfloat16_is_faster() -> bool:
 
 
 def models_for_bfloat16(task: Task, devices: Devices) -> list[str]:
-    """Those that the search's own program scores in bfloat16 as they score in float32."""
-    teams = {each.models: (each, starts) for each, starts in zip(task.populations, task.starts, strict=True)}
-    return [name for team in teams.values() for name in _faithful(task, *team, devices)]
+    """Those whose own program for the search scores unpainted faces in bfloat16 as float32 did."""
+    faces = np.arange(min(CHECKED_FACES, len(task.crops)))
 
+    def is_accurate(model: AnchoredModel, program: tuple[Kernel, Any]) -> bool:
+        margins, _ = devices.map(*program, (task.crops[faces].astype(np.float32), model.anchors_for(faces)))
+        wanted = (model.clean[faces] - model.threshold) / model.headroom
+        if not (accurate := bool(np.abs(margins - wanted).max() <= MAX_MARGIN_ERROR)):
+            note(f"{model.recogniser.name} is not accurate in bfloat16, so it is searched in float32.")
+        return accurate
 
-def _faithful(task: Task, population: Population, starts: Params, devices: Devices) -> list[str]:
-    able = [m.recogniser.name for m in population.models if isinstance(m.recogniser.network, BuiltInNetwork)]
-    if not able:
-        return []
-    faces = np.arange(min(CHECKED_FACES, len(task.crops)), dtype=np.int32)
-    objective, samples = task.objective(population), Samples(take(starts, 0 * faces), faces)
-    scores, _ = evaluator(task, population, devices, able)(samples)
-    images = np.asarray(jax.jit(paint_samples)(objective._replace(stacks=()), samples))
-    for model, margins in zip(itertools.chain(*population.stacks), scores.margins.T, strict=True):
-        if (name := model.recogniser.name) in able:
-            cosines = (model.recogniser.embed(images) * model.anchors[faces]).sum(axis=1)
-            if not np.abs(margins - (cosines - model.threshold) / model.headroom).max() <= MAX_MARGIN_ERROR:
-                note(f"{name} is not accurate in bfloat16, so it is searched in float32.")
-                able.remove(name)
-    return able
+    accurate: list[str] = []
+    for team in dict.fromkeys(population.models for population in task.populations):
+        able = {model.recogniser.name: model for model in team if model.recogniser.graph_name}
+        programs = margin_programs([*able.values()], devices, able)
+        accurate += itertools.compress(able, map(is_accurate, able.values(), programs))
+    return accurate

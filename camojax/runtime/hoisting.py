@@ -5,59 +5,65 @@ On a CPU, transposing kernels and transforming them for Winograd's method costs 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jax
 from jax.extend import core
 
 from camojax.devices import Devices, Kernel
+from camojax.program_cache import shapes_of, traced_once
 
 LEAST_SIZE = 2**18  # elements of an array that is worth keeping
 _CALLS = {"jit": "jaxpr", "custom_vjp_call": "call_jaxpr"}  # that are looked into, and where their body is
 _CONSTANT, _SHARED, _DERIVED, _VARYING = range(4)  # what a value depends on; derived is on the shared alone
 
 
-def hoist(kernel: Kernel, devices: Devices, shared: Any, items: Any) -> tuple[Kernel, Any]:
-    """An equivalent kernel, and what it shares, on the devices. `items` need only have the right shapes."""
+def hoist(kernel: Kernel, name: str | None, devices: Devices, shared: Any, items: Any) -> tuple[Kernel, Any]:
+    """An equivalent kernel, and what it shares, on the devices.
+
+    `items` need only have the right shapes. A kernel with a `name` is traced once, as by `traced_once`.
+    """
     shared = devices.put(shared)
-    if devices.mesh.devices.flat[0].platform != "cpu":
-        return kernel, shared
-    chunk = jax.tree.map(lambda x: jax.ShapeDtypeStruct((devices.chunk, *x.shape[1:]), x.dtype), items)
-    specs, tree = jax.tree.flatten(
-        (jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shared), chunk)
-    )
-    hoisted = _trace(kernel, tree, tuple(specs))
-    return hoisted, (shared, hoisted.derive(shared))
+    chunk = jax.tree.map(lambda x: x.update(shape=(devices.chunk, *x.shape[1:])), shapes_of(items))
+    if devices.platform != "cpu":
+        return traced_once(kernel, name, shared, chunk), shared
+    specs, tree = jax.tree.flatten((shapes_of(shared), chunk))
+    hoisted = hoisted_kernel(kernel, tree, tuple(specs))
+    derive = traced_once(hoisted.derive, name and f"weights for {name} {chunk}", shared)
+    fixed = shared, _call(derive, shared)
+    return traced_once(hoisted, name, fixed, chunk), fixed
 
 
 @dataclass(frozen=True, eq=False)
 class _Hoisted:
-    program: core.ClosedJaxpr
-    results: Any  # their tree
+    kernel: Kernel
+    tree: Any  # of its arguments
+    specs: tuple[jax.ShapeDtypeStruct, ...]
+
+    @cached_property
+    def _traced(self) -> tuple[core.ClosedJaxpr, Any]:
+        return jax.make_jaxpr(self.kernel, return_shape=True)(*self.tree.unflatten(self.specs))
 
     def __call__(self, fixed: tuple[Any, list[jax.Array]], items: Any) -> Any:
         shared, kept = fixed[0], iter(fixed[1])
         inputs = [(x, _SHARED) for x in jax.tree.leaves(shared)] + [
             (x, _VARYING) for x in jax.tree.leaves(items)
         ]
-        return self.results.unflatten(
-            [x for x, _ in _evaluate(self.program, inputs, lambda _: next(kept), True)]
-        )
+        program, results = self._traced
+        outputs = [x for x, _ in _evaluate(program, inputs, lambda _: next(kept), True)]
+        return jax.tree.unflatten(jax.tree.structure(results), outputs)
 
-    @partial(jax.jit, static_argnums=0)
     def derive(self, shared: Any) -> list[jax.Array]:
         kept: list[Any] = []
         inputs = [(x, _SHARED) for x in jax.tree.leaves(shared)]
-        inputs += [(None, _VARYING)] * (len(self.program.in_avals) - len(inputs))
-        list(_evaluate(self.program, inputs, kept.append, False))
+        inputs += [(None, _VARYING)] * (len(self.specs) - len(inputs))
+        list(_evaluate(self._traced[0], inputs, kept.append, False))
         return kept
 
 
-@lru_cache(16)  # the same object again, so that it is not compiled again
-def _trace(kernel: Kernel, tree: Any, specs: tuple[jax.ShapeDtypeStruct, ...]) -> _Hoisted:
-    program, results = jax.make_jaxpr(kernel, return_shape=True)(*tree.unflatten(specs))
-    return _Hoisted(program, jax.tree.structure(results))
+hoisted_kernel = lru_cache(16)(_Hoisted)  # the same object again, so that it is not compiled again
+_call = jax.jit(lambda function, shared: function(shared), static_argnums=0)
 
 
 def _evaluate(

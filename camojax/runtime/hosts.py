@@ -13,7 +13,7 @@ from jax._src.distributed import global_state  # its key-value store has no publ
 from jax.experimental import multihost_utils
 
 from camojax.errors import InputError, require_range
-from camojax.runtime.program_cache import disable_program_cache
+from camojax.program_cache import disable_program_cache
 from camojax.types import Json
 
 Tree = TypeVar("Tree")

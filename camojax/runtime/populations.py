@@ -4,7 +4,8 @@ A step's work is a list of (restart, face) samples, which the devices share. The
 program of its own, so another optimiser or schedule does not compile the networks again.
 """
 
-from collections.abc import Callable, Collection, Iterator
+import operator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,11 +19,11 @@ from camojax.devices import Devices
 from camojax.files.fingerprints import keys_to_bits
 from camojax.ops.platforms import on_cpu
 from camojax.patterns.space import Space, concatenate, take
-from camojax.runtime.hoisting import hoist
+from camojax.runtime.gradients import Gradients
 from camojax.runtime.task import Population, Task
 from camojax.search.algorithm import SearchState, init_from, update
 from camojax.search.halving import successive_halving
-from camojax.search.objective import Samples, Scores, score_and_gradient
+from camojax.search.objective import Samples, Scores
 from camojax.search.paper import Best, keep_best, project_colours
 from camojax.types import Indices, Params
 
@@ -83,7 +84,7 @@ def run_populations(
     for number, (population, state) in enumerate(zip(task.populations, states, strict=True)):
         if state.done == schedule.steps:
             continue
-        evaluate = evaluator(task, population, devices, in_bfloat16)
+        evaluate = Gradients(task, population, devices, in_bfloat16)
         for place, (stage, steps) in enumerate(zip(schedule.rounds, schedule.spans, strict=True)):
             rows = np.sort(standings(task, state, steps.start)[: stage.restarts])
             for step in range(max(int(state.done), steps.start), steps.stop):
@@ -102,27 +103,19 @@ def run_populations(
         state.done[...] = schedule.steps
 
 
-def evaluator(
-    task: Task, population: Population, devices: Devices, in_bfloat16: Collection[str] = ()
-) -> Callable[[Samples], tuple[Scores, Params]]:
-    """A function that gives each sample's scores and gradient, computed on all the devices."""
-    starts = next(s for p, s in zip(task.populations, task.starts, strict=True) if p is population)
-    objective, like = task.objective(population, in_bfloat16), Samples(starts, np.zeros(1, np.int32))
-    return partial(devices.map, *hoist(score_and_gradient, devices, objective, like))
-
-
 def run_step(
-    task: Task, population: Population, state: PopulationState, rows: Indices, evaluate: Callable[..., Any]
+    task: Task, population: Population, state: PopulationState, rows: Indices, evaluate: Gradients
 ) -> Iterator[int]:
     """Takes the next step of the restarts `rows`, yielding the gradient evaluations as they are done."""
     indices, parts = task.schedule.sample_indices(int(state.done)), []
+    models = task.schedule.models_at(int(state.done), len(population.models))
     # Few enough at a time that progress shows, and Ctrl-C is heard, every few seconds.
     at_once = max(1, jax.device_count() * (128 if on_cpu() else 4096) // len(indices))
     for some in np.split(rows, range(at_once, len(rows), at_once)):
         samples = Samples(take(state.search.params, some.repeat(len(indices))), np.tile(indices, len(some)))
-        results = evaluate(samples)
+        results = evaluate(samples, models)
         parts.append(jax.tree.map(lambda x: x.reshape(-1, len(indices), *x.shape[1:]).mean(axis=1), results))
-        yield len(samples.sample_index) * len(population.models)
+        yield len(samples.sample_index) * len(models)
     scores, gradients = concatenate(parts)
 
     rule = _Update(population.space, task.optimiser_for(population.space))
@@ -152,8 +145,9 @@ def standings(task: Task, state: PopulationState, step: int) -> Indices:
 
 def count_evaluations(task: Task, states: list[PopulationState]) -> int:
     """One is one face through one model, forward and back."""
-    pairs = zip(task.populations, states, strict=True)
-    return sum(int(task.schedule.samples_before[s.search.step].sum()) * len(p.models) for p, s in pairs)
+    faces = (int(task.schedule.samples_before[state.search.step].sum()) for state in states)
+    models = (len(task.schedule.models_at(0, len(population.models))) for population in task.populations)
+    return sum(map(operator.mul, faces, models))
 
 
 @dataclass(frozen=True)

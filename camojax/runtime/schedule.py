@@ -28,6 +28,7 @@ class Schedule:
     rounds: tuple[Round, ...]
     method: str = "halving"  # or "paper": each restart stops early, and gives its best iterate
     patience: int = paper.PATIENCE  # of the paper's method
+    models: int | None = None  # of an ensemble, that each step uses. None is all
 
     @property
     def steps(self) -> int:
@@ -54,6 +55,11 @@ class Schedule:
     def sample_indices(self, step: int) -> Indices:
         """A step's samples. All restarts get the same ones, so that their losses can be compared."""
         return np.arange(*self.samples_before[step : step + 2], dtype=np.int32)
+
+    def models_at(self, step: int, count: int) -> list[int]:
+        """Which of an ensemble's models a step uses. They take turns."""
+        used = min(self.models or count, count)
+        return sorted((step * used + place) % count for place in range(used))
 
     def scaled(
         self,
@@ -87,7 +93,7 @@ class Schedule:
 
 
 SCHEDULES = {
-    "quick": Schedule((Round(64, 4, 1, 0.4), Round(16, 8, 2, 0.25), Round(4, 16, 8, 0.15))),
+    "quick": Schedule((Round(64, 4, 1, 0.4), Round(16, 8, 2, 0.25), Round(4, 16, 8, 0.15)), models=2),
     "thorough": Schedule((Round(64, 30, 4, 0.4), Round(16, 40, 16, 0.2), Round(4, 60, 64, 0.1))),
     "paper": Schedule((Round(10, paper.STEPS, 32, paper.LEARNING_RATE),), "paper"),
 }

@@ -1,6 +1,6 @@
 """A sweep's settings: a preset, and the flags that override it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -93,6 +93,7 @@ def make_settings(
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    models_per_step: int | None = None,
     focus: float | None = None,
     darkest: float = 1,
     opacity: float = DEFAULT_OPACITY,
@@ -118,6 +119,7 @@ def make_settings(
         ("steps", steps, 1, MAX_STEPS),
         ("batch", batch, 1, MAX_BATCH),
         ("learning_rate", learning_rate, 1e-6, 1),
+        ("models_per_step", models_per_step, 1, 1000),
         ("focus", focus, 0, 100),
         ("darkest", darkest, 0.01, 1),
         ("opacity", opacity, 0.01, 1),
@@ -127,12 +129,16 @@ def make_settings(
             require_range(flag, value, low, high)
     if optimiser is not None and not isinstance(optimiser, optax.GradientTransformation):
         raise InputError("`optimiser` takes an optax optimiser, such as optax.lion(0.01).")
+    if models_per_step and loss is not mean_margin:
+        raise InputError("A `loss` of your own gets every model's margin: drop `models_per_step`.")
     if optimiser and learning_rate is not None:
         raise InputError("`optimiser` is used as it is given: put the learning rate in it.")
 
     spaces, flags = SpaceFlags(**space).resolve(preset, realism == "camera", bare)
     presets = SHAPE_SCHEDULES if isinstance(spaces[0], Regions) else SCHEDULES
     schedule = presets[preset].scaled(restarts, steps, batch, learning_rate)
+    # A loss of one's own expects a margin from every model.
+    schedule = replace(schedule, models=(models_per_step or schedule.models) if loss is mean_margin else None)
     first, last, focus = (
         schedule.rounds[0],
         schedule.rounds[-1],
@@ -141,6 +147,7 @@ def make_settings(
     flags |= {"restarts": first.restarts, "steps": schedule.steps, "batch": last.faces}
     flags |= {"optimiser": "your own"} if optimiser else {"learning_rate": first.learning_rate}
     flags |= {} if loss is mean_margin else {"loss": getattr(loss, "__name__", type(loss).__name__)}
+    flags |= {"models_per_step": models_per_step} if models_per_step else {}
     flags |= {} if darkest == 1 else {"darkest": darkest}
     plain = dict(preset=preset, objective=objective, realism=realism, opacity=opacity, seed=seed, focus=focus)  # noqa: C408
     return Settings(plain | flags, spaces, schedule, darkest=darkest, loss=loss, optimiser=optimiser, **plain)  # type: ignore[arg-type]

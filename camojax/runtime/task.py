@@ -1,6 +1,6 @@
 """What a sweep's search is given: faces, the models to defeat, and groups of restarts that compete."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,12 +11,12 @@ import optax
 from jaxtyping import Float
 
 from camojax.patterns.space import Space
-from camojax.recognisers.recogniser import Network, Recogniser, cast_to_bf16
+from camojax.recognisers.recogniser import Recogniser
 from camojax.runtime.schedule import Schedule
 from camojax.search.losses import MarginLoss, mean_margin
-from camojax.search.objective import ModelStack, Objective
+from camojax.search.objective import Anchors, Objective
 from camojax.search.optimisers import annealed_adam
-from camojax.types import Crops, Embeddings, Masks, Params
+from camojax.types import Crops, Embeddings, Indices, Masks, Params
 
 MIN_HEADROOM = 0.01  # untrained weights leave none
 
@@ -35,6 +35,11 @@ class AnchoredModel:
         """From the threshold up to the typical unpainted pair: the unit of this model's margins."""
         return max(float(self.clean.mean()) - self.threshold, MIN_HEADROOM)
 
+    def anchors_for(self, faces: Indices) -> Anchors:
+        """What these of the task's faces are compared with."""
+        levels = (np.full(len(faces), level, np.float32) for level in (self.threshold, self.headroom))
+        return Anchors(np.asarray(self.anchors[faces], np.float32), *levels)
+
 
 @dataclass(frozen=True)
 class Population:
@@ -47,14 +52,6 @@ class Population:
     def names(self) -> tuple[str, ...]:
         """Of the models."""
         return tuple(model.recogniser.name for model in self.models)
-
-    @property
-    def stacks(self) -> list[list[AnchoredModel]]:
-        """The models, grouped by the graph that they share."""
-        groups: dict[Network, list[AnchoredModel]] = {}
-        for model in self.models:
-            groups.setdefault(model.recogniser.network, []).append(model)
-        return list(groups.values())
 
 
 @dataclass(frozen=True)
@@ -84,12 +81,11 @@ class Task:
         rounds = tuple((stage.steps, stage.learning_rate) for stage in self.schedule.rounds)
         return self.optimiser or annealed_adam(space, rounds)
 
-    def objective(self, population: Population, in_bfloat16: Collection[str] = ()) -> Objective:
+    def objective(self, population: Population) -> Objective:
         """The arrays and functions that a population's gradients are computed from."""
         return Objective(
             jax.tree_util.Partial(population.space.render),
             jax.tree_util.Partial(self.loss),
-            tuple(_stack(group, in_bfloat16) for group in population.stacks),
             self.crops,
             self.masks,
             self.surfaces,
@@ -97,13 +93,3 @@ class Task:
             np.array(self.opacity, np.float32),
             np.array(self.focus, np.float32),
         )
-
-
-def _stack(models: Sequence[AnchoredModel], in_bfloat16: Collection[str]) -> ModelStack:
-    each = [model.recogniser for model in models]
-    if all(recogniser.name in in_bfloat16 for recogniser in each):
-        each = list(map(cast_to_bf16, each))
-    first, *others = (recogniser.weights for recogniser in each)
-    weights = jax.tree.map(lambda *leaves: np.stack(leaves), first, *others) if others else first
-    columns = zip(*((model.anchors, model.threshold, model.headroom) for model in models), strict=True)
-    return ModelStack(each[0].network, weights, *(np.array(column, np.float32) for column in columns))

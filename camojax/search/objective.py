@@ -1,9 +1,14 @@
-"""A sweep's loss and gradient for each pair of a pattern and a face, through all the models."""
+"""A sweep's loss and gradient for each pair of a pattern and a face, in three stages.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+`paint_samples` gives the images, each model's `MarginGradient` looks at them, and `backpropagate` takes the
+results back to the patterns. Each is a program of its own, so a model is compiled once for every space,
+painter and ensemble.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,17 +21,7 @@ from camojax.search.algorithm import trainable, with_trainable
 from camojax.search.losses import MarginLoss, focused
 from camojax.types import Numbers, Params, Rgba, Scalar, Weights
 
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class ModelStack:
-    """Models that share a graph, and so one piece of the compiled program."""
-
-    network: Network = field(metadata={"static": True})
-    weights: Weights  # with a leading axis of models, unless there is only one
-    anchors: Numbers  # models x faces x features
-    thresholds: Numbers
-    headroom: Numbers  # from each threshold up to the typical unpainted pair
+Images: TypeAlias = Float[Numbers, "n 112 112 3"]
 
 
 class Objective(NamedTuple):
@@ -34,7 +29,6 @@ class Objective(NamedTuple):
 
     render: Callable[..., Rgba]  # the space's, as a `jax.tree_util.Partial`, which holds no array
     loss: MarginLoss  # likewise
-    stacks: tuple[ModelStack, ...]
     crops: UInt8[Numbers, "faces 112 112 3"]
     masks: UInt8[Numbers, "faces 112 112"]
     surfaces: Any  # the camera painter's arrays for each face; None paints flat
@@ -50,6 +44,14 @@ class Samples(NamedTuple):
     sample_index: Int[Numbers, " n"]  # picks the face and the draw of hand and camera, for every restart
 
 
+class Anchors(NamedTuple):
+    """What one model compares each image with."""
+
+    embedding: Float[Numbers, "n features"]
+    threshold: Float[Numbers, " n"]
+    headroom: Float[Numbers, " n"]  # from the threshold up to the typical unpainted pair
+
+
 class Scores(NamedTuple):
     """How painted faces fare."""
 
@@ -58,7 +60,7 @@ class Scores(NamedTuple):
     margins: Float[Numbers, "*batch models"]  # each model's, before `focus`
 
 
-def paint_samples(objective: Objective, samples: Samples) -> Float[Array, "n 112 112 3"]:
+def paint_samples(objective: Objective, samples: Samples) -> Images:
     """Each pattern on its face."""
 
     def paint(params: Params, index: Int[Array, ""]) -> Float[Array, "112 112 3"]:
@@ -73,52 +75,47 @@ def paint_samples(objective: Objective, samples: Samples) -> Float[Array, "n 112
     return jax.vmap(paint)(*samples)
 
 
-def score_and_gradient(objective: Objective, samples: Samples) -> tuple[Scores, Params]:
-    """Each sample's scores, and the gradient of its loss with respect to its trainable params."""
-    numbers, faces = trainable(samples.params), samples.sample_index % len(objective.crops)
-    images, to_params = jax.vjp(
-        lambda x: paint_samples(objective, samples._replace(params=with_trainable(samples.params, x))),
-        numbers,
-    )
-    # The barriers keep XLA from painting again inside each layer that reads the images.
-    images = jax.lax.optimization_barrier(images)
-    results = [_through_stack(stack, images, faces) for stack in objective.stacks]
-    margins = jnp.concatenate([margins for margins, _ in results]).T
+@dataclass(frozen=True)
+class MarginGradient:
+    """One model's margin for each image, and its gradient with respect to the image."""
+
+    network: Network
+
+    def __call__(self, weights: Weights, items: tuple[Images, Anchors]) -> tuple[Float[Array, " n"], Images]:
+        images, anchors = items
+
+        def total(images: Images) -> tuple[Scalar, Float[Array, " n"]]:
+            vectors = self.network(weights, images)
+            cosines = (vectors * anchors.embedding).sum(axis=1) / jnp.linalg.norm(vectors, axis=1)
+            margins = (cosines - anchors.threshold) / anchors.headroom
+            return margins.sum(), margins
+
+        gradient, margins = jax.grad(total, has_aux=True)(images)
+        return margins, gradient
+
+
+def backpropagate(
+    objective: Objective, items: tuple[Samples, Sequence[tuple[Float[Array, " n"], Images]]]
+) -> tuple[Scores, Params]:
+    """Each sample's scores, and the gradient of its loss, from every model's `MarginGradient`."""
+    samples, by_model = items
+    numbers, margins = trainable(samples.params), jnp.stack([margins for margins, _ in by_model], axis=1)
 
     def loss(margins: Float[Array, " models"], numbers: Params, params: Params) -> Scalar:
         return objective.loss(focused(margins, objective.focus), with_trainable(params, numbers))
 
+    def paint(numbers: Params) -> Images:
+        return paint_samples(objective, samples._replace(params=with_trainable(samples.params, numbers)))
+
     losses, (to_margins, direct) = jax.vmap(jax.value_and_grad(loss, (0, 1)))(
         margins, numbers, samples.params
     )
-    by_model = (gradient for _, gradients in results for gradient in gradients)
-    to_images = sum(w[:, None, None, None] * each for w, each in zip(to_margins.T, by_model, strict=True))
-    (through_paint,) = to_params(jax.lax.optimization_barrier(to_images))
+    to_images = sum(to_margins[:, n, None, None, None] * each for n, (_, each) in enumerate(by_model))
+    # Without the barrier, XLA adds up the models again inside each kernel that reads the sum.
+    (through_paint,) = jax.vjp(paint, numbers)[1](jax.lax.optimization_barrier(to_images))
 
     matches = ~(jnp.isfinite(margins) & (margins < 0))
     # A loss that skips a model, as a maximum does, must not hide that model's NaN.
     losses = jnp.where(jnp.isfinite(margins).all(axis=1), losses, jnp.nan)
     scores = Scores(losses, matches.mean(axis=1, dtype=float), margins)
     return scores, jax.tree.map(jnp.add, through_paint, direct)
-
-
-def _through_stack(
-    stack: ModelStack, images: Float[Array, "n 112 112 3"], faces: Int[Numbers, " n"]
-) -> tuple[Float[Array, "models n"], Float[Array, "models n 112 112 3"]]:
-    """Each model's margins, and their gradients. One model at a time, so memory holds one backward pass."""
-
-    @partial(jax.grad, has_aux=True)
-    def gradient(
-        images: Array, weights: Weights, anchors: Numbers, threshold: Numbers, headroom: Numbers
-    ) -> tuple[Array, Array]:
-        vectors = stack.network(weights, images)
-        cosines = (vectors * anchors).sum(axis=1) / jnp.linalg.norm(vectors, axis=1)
-        margins = (cosines - threshold) / headroom
-        return margins.sum(), margins
-
-    references = (stack.anchors[:, faces], stack.thresholds, stack.headroom)
-    if len(stack.thresholds) == 1:
-        to_images, margins = gradient(images, stack.weights, *(part[0] for part in references))
-        return margins[None], to_images[None]
-    to_images, margins = jax.lax.map(lambda model: gradient(images, *model), (stack.weights, *references))
-    return margins, to_images

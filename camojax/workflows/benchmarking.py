@@ -5,6 +5,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ import cv2
 import jax
 
 from camojax.benchmark.compile_for_gpu import compile_for_gpus
+from camojax.benchmark.embedding import measure_embedding
 from camojax.benchmark.engine import Engine, measure_scaling, time_starts
 from camojax.benchmark.equal_work import EqualWork, geometric_means, measure_equal_work
 from camojax.benchmark.gpu_targets import load_cuda_plugin
+from camojax.benchmark.judged_quality import measure_judged_quality
 from camojax.benchmark.race import GOAL, Race
 from camojax.benchmark.results import BenchmarkResults
 from camojax.benchmark.time_to_quality import measure_time_to_quality
@@ -23,6 +26,7 @@ from camojax.benchmark.without_gradients import compare_without_gradients
 from camojax.console import note, show
 from camojax.errors import InputError, require_choice, require_range
 from camojax.evaluation.calibration import calibrate, calibrate_all
+from camojax.evaluation.judge import Judge, find_judge
 from camojax.evaluation.summary import describe_versions
 from camojax.evaluation.targets import make_task
 from camojax.faces.loading import Preparation, load_split
@@ -30,13 +34,15 @@ from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import as_json, write_json, write_text
 from camojax.ops.platforms import on_cpu
 from camojax.recognisers.loading import Spec, load_recognisers, made_up_recogniser
+from camojax.recognisers.onnx_files import OnnxNetwork
 from camojax.recognisers.recogniser import Recogniser
+from camojax.recognisers.specs import parse_specs
 from camojax.recognisers.zoo import BUILT_IN, ZOO
-from camojax.reports.benchmark_plot import write_benchmark_plot
+from camojax.reports.benchmark_plot import write_benchmark_plot, write_race_plot
 from camojax.reports.benchmark_tables import benchmark_tables, benchmark_verdict
 from camojax.reports.exports import markdown_table
 from camojax.reports.terminal import show_tables
-from camojax.runtime.autotune import require_machine_flags
+from camojax.runtime.autotune import autotune, require_machine_flags
 from camojax.runtime.settings import Settings, make_settings
 from camojax.runtime.task import Task
 from camojax.types import Json
@@ -45,7 +51,7 @@ from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields, words
 from camojax.workflows.sweeping import sweep
 
-PARTS = ("scaling", "equal_work", "time_to_quality", "without_gradients")
+PARTS = ("scaling", "equal_work", "time_to_quality", "time_to_judged_quality", "without_gradients")
 MADE_UP = ("ir50", "transface")
 TUNED_LEARNING_RATE = 0.3  # of the paper's method, for the soonest arrival on opencv-sface
 
@@ -77,13 +83,15 @@ def benchmark(
     preparation = take_fields(Preparation, options)
     settings = make_settings(**options)
     for part in parts:
-        require_choice("parts", part, (*PARTS, "compile_for_gpu", "whole_run"))
+        require_choice("parts", part, (*PARTS, "embed", "compile_for_gpu", "whole_run"))
     for name in made_up:
         require_choice("made_up", name, ["none", *(entry.name for entry in ZOO.values() if entry.network)])
     if "seed" in options or len(settings.spaces) > 1:
         raise InputError(
             "A benchmark takes --seeds in place of `seed`, and one mode of `quick` or `thorough`."
         )
+    if "embed" in parts and not find_spec("onnxruntime"):
+        raise InputError('--parts embed needs onnxruntime: pip install ".[benchmark]".')
     require_range("repeats", repeats, 1, 100)
     require_range("seconds", seconds, 0, 600)
     require_range("seeds", seeds, 1, 1000)
@@ -121,18 +129,30 @@ def benchmark(
                 make_settings(opacity=settings.opacity, focus=0),
             )  # the baseline's work
             engine = Engine.start(make_task(settings, [first], split), chunk, precision)
-            race = Race(first, split, engine.devices, engine.in_bfloat16, goal, settings.opacity)
+            race = Race([first], split, engine.devices, engine.in_bfloat16, goal, settings.opacity)
             flags = {flag: value for flag, value in options.items() if flag != "opacity"}
+            for_real = not on_cpu() if run_baseline is None else run_baseline
             if "scaling" in parts:  # first, while the process holds little else
                 record(scaling=measure_scaling(engine, repeats))
             if {"equal_work", "time_to_quality"} & set(parts):
                 measure_work(make_task(flat, [first], split))
             if "time_to_quality" in parts:
                 work = works[first.name]
-                for_real = not on_cpu() if run_baseline is None else run_baseline
                 record(
                     time_to_quality=measure_time_to_quality(
                         race, seeds, baseline_learning_rate, flags, work, for_real
+                    )
+                )
+            if "time_to_judged_quality" in parts:
+                tuning = autotune(make_task(settings, calibrated, split), chunk, precision)
+                judge = find_judge(split.faces, 0, preparation.detector, None) or Judge(
+                    split.faces, 0, flat=True
+                )
+                judged = replace(race, models=calibrated, in_bfloat16=tuning.bfloat16, judge=judge)
+                rate = baseline_learning_rate
+                record(
+                    time_to_judged_quality=measure_judged_quality(
+                        judged, repeats, rate, flags, precision, for_real
                     )
                 )
             if "without_gradients" in parts:
@@ -142,6 +162,13 @@ def benchmark(
                     measure_work(make_task(flat, [model], split))
                 for name in (name for name in made_up if name not in works):
                     measure_work(_task_on_portraits(made_up_recogniser(name), flat))
+        if "embed" in parts:
+            from_files = {
+                recogniser.name: measure_embedding(recogniser, path, repeats, seconds)
+                for recogniser, choice in zip(recognisers, parse_specs(models), strict=True)
+                if isinstance(recogniser.network, OnnxNetwork) and (path := choice.fetch())
+            }
+            record(embed=from_files)
         if "whole_run" in parts:
             inputs = {"faces": faces, "models": models, "pairs": pairs, **vars(preparation)}
             search: Json = {"preset": "thorough", "chunk": chunk, "precision": precision} | options
@@ -182,5 +209,7 @@ def _write(folder: Path, results: BenchmarkResults) -> None:
     write_text(
         folder / "benchmark.md", "\n".join(["# Benchmark\n", *benchmark_verdict(results), "", *tables])
     )
+    if results.time_to_judged_quality:
+        write_race_plot(folder / "judged-quality.png", results.time_to_judged_quality)
     if results.equal_work:
         write_benchmark_plot(folder / "benchmark.png", results.equal_work, results.time_to_quality)

@@ -1,6 +1,8 @@
 """Sets JAX up for a workflow: a device for each core, and compiled programs kept between runs."""
 
+import ctypes
 import os
+import platform
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,9 +14,11 @@ import cv2
 import jax
 
 from camojax.files.locations import cache_folder
-from camojax.runtime.program_cache import program_cache
+from camojax.program_cache import program_cache
 
 MOST_CPU_DEVICES = 4  # each holds the weights, and uses any spare cores
+# mallopt's M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD and M_MMAP_MAX: ours, and where glibc's own settle.
+_MALLOC = {-1: (256 << 20, 64 << 20), -2: (64 << 20, 128 << 10), -3: (32 << 20, 32 << 20), -4: (0, 65536)}
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)'")
 
 
@@ -22,7 +26,12 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 def configured_jax() -> Iterator[None]:
     """Leaves alone whatever the caller has set, and restores the rest afterwards."""
     folder, theirs = cache_folder("programs"), jax.config.values["jax_compilation_cache_dir"]
-    with _a_device_a_core(), nullcontext() if theirs else program_cache(folder), _repairing(folder):
+    with (
+        _a_device_a_core(),
+        _reusing_memory(),
+        nullcontext() if theirs else program_cache(folder),
+        _repairing(folder),
+    ):
         yield
 
 
@@ -37,6 +46,23 @@ def _a_device_a_core() -> Iterator[None]:
         yield
     finally:
         os.environ.pop("XLA_FLAGS") if flags is None else os.environ.update(XLA_FLAGS=flags)
+
+
+@contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """XLA allocates scratch space anew for each call, and by default each 4 kB of it costs a page fault."""
+    if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for parameter, (ours, _) in _MALLOC.items():
+        libc.mallopt(parameter, ours)
+    try:
+        yield
+    finally:
+        for parameter, (_, usual) in _MALLOC.items():
+            libc.mallopt(parameter, usual)
+        libc.malloc_trim(0)
 
 
 @contextmanager

@@ -116,7 +116,7 @@ class PersonalSweep:
                     else starts
                 )
                 earlier = [named.overlay for named in variants]
-                task = make_personal_task(settings, models, photos, stack(tried), fold.left_out, earlier)
+                task = make_personal_task(settings, used, photos, stack(tried), earlier)
                 named = self._search(task, used, split)
                 source = tried[named.origin["restart"]].source
                 origin = named.origin | {"finished": True, "started_from": source and source.name}

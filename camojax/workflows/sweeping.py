@@ -51,6 +51,7 @@ from camojax.workflows.seeds import sweep_seeds
 from camojax.workflows.sweep_folder import with_cost, write_best, write_results, write_winners
 
 REPORTED_WINNERS = 6
+CONTROL_PAIRS = 150  # random paint hardly works, which few pairs show. `evaluate` uses them all
 FACES = "the faces or their pairs"
 NO_MESH = "These faces have no mesh, so the camera painter laid the pattern flat, and there was no judge."
 
@@ -233,7 +234,9 @@ def _conclude(
     winners = choose_winners(task, outcome.states, models, split, None if task.surfaces is None else judge)
     restarts = describe_restarts(task, outcome.states, winners)
     write_winners(folder.path, winners, restarts)
-    summary = summarise(models, split, winners[:REPORTED_WINNERS], task.seed, judge)
+    summary = summarise(
+        models, split, winners[:REPORTED_WINNERS], task.seed, judge, control_pairs=CONTROL_PAIRS
+    )
     stages = {"preparing": prepared, "search": outcome.seconds, "scoring": time.monotonic() - started}
     evaluations = count_evaluations(task, outcome.states)
     results = with_cost(summary, folder.path, task, outcome, record, evaluations, stages)

@@ -54,8 +54,8 @@ def main(out):
         SingleDeviceSharding(H100.devices(1, 1).mesh.devices[0]),
     )
     for (name, *_), (jitted, arguments) in list(CALLS.items()):
-        if name == "run_chunks":
-            kernel, _, _, shared, items, _ = arguments
+        if name == "_run_chunks":
+            kernel, _, shared, items, _ = arguments
             for count in (1, 8):
                 text = compile_kernel(kernel, H100.devices(count, 64), shared, items).as_text()
                 collectives = re.findall(r"\b(all-\w[\w-]*|collective-[\w-]+|reduce-scatter)\(", text)

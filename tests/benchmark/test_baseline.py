@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 import pytest
 
 from camojax import load_recogniser
+from camojax.devices import Devices
 from camojax.patterns.bands import Bands
 from camojax.patterns.space import take
 from camojax.recognisers.loading import made_up_recogniser
-from camojax.search.objective import Samples, score_and_gradient
+from camojax.runtime.gradients import Gradients
+from camojax.search.objective import Samples
 from tests.tiny_search import make_task, run, target, tiny_recogniser
 
 torch = pytest.importorskip("torch")
@@ -23,8 +24,10 @@ from camojax.benchmark.baseline.search import MOVED, Baseline  # noqa: E402
 def compare_loss_and_gradient(recogniser):
     aim = target(recogniser)
     task = make_task((2, 1, 1, 0.1), targets=[replace(aim, anchors=aim.anchors[::-1].copy())])
-    patterns, objective = task.starts[0], task.objective(task.populations[0])
-    scores, gradient = jax.jit(score_and_gradient)(objective, Samples(patterns, np.zeros(2, int)))
+    patterns = task.starts[0]
+    scores, gradient = Gradients(task, task.populations[0], Devices.every(2))(
+        Samples(patterns, np.zeros(2, int))
+    )
     for form in (Form(), Form(channels_last=True)):
         baseline = Baseline(task, form)
         parameters = baseline.parameters(patterns)

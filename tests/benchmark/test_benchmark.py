@@ -37,11 +37,11 @@ def test_the_goal_is_judged_on_all_the_pairs_and_losers_leave_early(matches, rea
 
     def similarities(models, pairs, overlays):
         scored.append(len(pairs.first))
-        return (pairs.first < matches).astype(float)
+        return (pairs.first < matches).astype(float)[None]
 
     monkeypatch.setattr(race, "score_flat", similarities)
-    judge = Race(calibrate(tiny_recogniser(), split), replace(split, choose=pairs), Devices.every(4))
-    assert judge.is_reached(None) == reached
+    judge = Race([calibrate(tiny_recogniser(), split)], replace(split, choose=pairs), Devices.every(4))
+    assert bool(judge.first_at_goal([Snapshot(1, 32, None)])) == reached
     assert max(scored) == (16 if matches == 280 else 300)
 
 

@@ -80,6 +80,13 @@ def test_every_program_of_a_sweep_and_an_evaluation_compiles_for_one_gpu_and_for
     assert done.returncode == 0, done.stderr
     compiled = json.loads((tmp_path / "compiled.json").read_text())
     for count in ("1", "8"):
-        assert {"score_and_gradient", "_Update", "_Embed", "_paint"} <= compiled[count].keys()
+        assert {
+            "paint_samples",
+            "MarginGradient",
+            "backpropagate",
+            "_Update",
+            "_Embed",
+            "_paint",
+        } <= compiled[count].keys()
         assert not any(compiled[count].values())  # of collective operations
     assert "_init_each" in compiled["others"]

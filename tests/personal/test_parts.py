@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import jax
 import numpy as np
 import pytest
 
@@ -8,7 +7,6 @@ from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.embeddings import CleanEmbeddings
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.regions import Regions
-from camojax.patterns.space import take
 from camojax.patterns.storage import NamedPattern
 from camojax.patterns.zones import Zones
 from camojax.personal.folds import choose, make_folds
@@ -18,7 +16,6 @@ from camojax.personal.tasks import make_personal_task
 from camojax.personal.views import augment
 from camojax.personal.wording import personal_notes, personal_verdict
 from camojax.runtime.settings import make_settings
-from camojax.search.objective import Samples, score_and_gradient
 from tests.tiny_search import faces, tiny_recogniser
 
 SPACE = Regions(1, load_palette("#202020,#e0e0e0,#802020"), 0.25)
@@ -76,17 +73,6 @@ def test_other_photos_have_no_part_in_a_task(marks):
     )
     np.testing.assert_array_equal(one.crops, other.crops)
     np.testing.assert_array_equal(*(task.populations[0].models[0].anchors for task in (one, other)))
-
-
-def test_a_left_out_model_has_no_say(marks):
-    def gradient(other, **options):
-        task = make_task(marks, [calibrated(0), calibrated(other)], **options)
-        samples = Samples(take(task.starts[0], np.zeros(2, int)), np.arange(2))
-        return jax.jit(score_and_gradient)(task.objective(task.populations[0]), samples)[1].weights
-
-    without = gradient(1, left_out="tiny1")
-    np.testing.assert_array_equal(without, gradient(2, left_out="tiny2"))
-    assert np.abs(without).max() > 0 and not np.allclose(without, gradient(1))
 
 
 def test_choosing_among_equals_does_not_flatter():

@@ -59,10 +59,10 @@ def test_every_photo_is_a_test_once_and_no_part_of_its_search(finished):
     folds, names = results["personal"]["folds"], tasks[0][1][0].faces.names
     assert sorted(name for fold in folds for name in fold["photos"]) == sorted(names)
     assert [fold["left_out"] for fold in folds] == ["tiny0", "tiny1"] * 2
-    assert len(tasks[0][2]) == 5 and tasks[0][4] is None
-    for fold, (_, _, photos, _, left_out, _) in zip(folds, tasks[1:], strict=True):
+    assert len(tasks[0][2]) == 5 and len(tasks[0][1]) == 2
+    for fold, (_, models, photos, _, _) in zip(folds, tasks[1:], strict=True):
         assert {names[index] for index in photos} == set(names) - set(fold["photos"])
-        assert left_out == fold["left_out"]
+        assert {model.name for model in models} == {"tiny0", "tiny1"} - {fold["left_out"]}
 
 
 def test_the_answer_leads_and_the_next_step_follows(finished):

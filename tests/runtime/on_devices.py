@@ -26,18 +26,19 @@ def first_steps(chunk):
 
 def traffic(chunk):
     """The collective operations in the very programs that a search runs."""
-    real, found = devices.run_chunks, []
+    real, found = devices.chunk_loop, []
 
     def collectives(compiled):
         return re.findall(r"\b(all-\w[\w-]*|collective-\w+|reduce-scatter|send|recv)\(", compiled.as_text())
 
     def watched(*arguments):
-        found.extend(collectives(real.lower(*arguments).compile()))
-        return real(*arguments)
+        found.extend(collectives(real("cpu").lower(*arguments).compile()))
+        return real("cpu")(*arguments)
 
-    devices.run_chunks = watched
+    watched.lower = real("cpu").lower
+    devices.chunk_loop = lambda platform: watched
     run(make_task((3, 1, 5, 0.05)), chunk)
-    devices.run_chunks = real
+    devices.chunk_loop = real
     spread = devices.Devices.every(1).put(np.ones(jax.device_count(), np.float32), split=True)
     return {"search": found, "a sum": collectives(jax.jit(jax.numpy.sum).lower(spread).compile())}
 

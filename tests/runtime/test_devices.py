@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from camojax import workflows
-from camojax.devices import Devices, run_chunks
+from camojax.devices import Devices, chunk_loop
 from camojax.errors import InputError
 from camojax.runtime.hosts import join
 from tests.tiny_search import tiny_recogniser
@@ -67,7 +67,9 @@ def test_float32_products_stay_float32_on_an_accelerator(platform):
     mesh = Devices.every(2).mesh
     with mock.patch.object(type(mesh.devices.flat[0]), "platform", platform):
         (block,) = Devices(mesh, 2).deal(np.ones((4, 3), np.float32))
-        traced = run_chunks.trace(lambda w, x: x @ w, mesh, 2, np.eye(3), block.items, block.counts)
+        traced = chunk_loop(platform).trace(
+            lambda w, x: x @ w, block.devices, np.eye(3), block.items, block.counts
+        )
     assert "Precision.HIGHEST" in str(traced.jaxpr)
 
 

@@ -9,18 +9,19 @@ import optax
 import pytest
 
 from camojax import load_recogniser
-from camojax.devices import Devices, run_chunks
+from camojax.devices import Devices, chunk_loop
 from camojax.evaluation.surfaces import surfaces
 from camojax.ops.platforms import lowering_for
 from camojax.painting.flat import paint_face
 from camojax.patterns.bands import MAX_WIDTH, MIN_WIDTH, Bands
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.space import concatenate, take, unstack
-from camojax.recognisers.recogniser import BuiltInNetwork
+from camojax.recognisers.recogniser import BuiltInNetwork, cast_to_bf16
 from camojax.runtime import hoisting
 from camojax.runtime.autotune import choose_chunk, faces_that_fit, models_for_bfloat16
+from camojax.runtime.gradients import Gradients
 from camojax.runtime.populations import count_evaluations, init_populations, run_populations, standings
-from camojax.search.objective import Samples, score_and_gradient
+from camojax.search.objective import MarginGradient, Samples
 from tests.tiny_search import faces, make_task, run, target, tiny_recogniser
 
 
@@ -77,12 +78,11 @@ def test_a_loss_of_ones_own_has_the_gradient_of_finite_differences():
 
     targets = [target(tiny_recogniser(0), 0.5), target(tiny_recogniser(1, features=8), 0.2)]
     task = make_task((2, 1, 1, 0.1), targets=targets, loss=worst_and_pale)
-    objective, patterns = jax.device_put(task.objective(task.populations[0])), task.starts[0]
-    evaluate = jax.jit(
-        lambda colours: score_and_gradient(
-            objective, Samples(patterns._replace(colours=colours), np.arange(2))
-        )
-    )
+    gradients, patterns = Gradients(task, task.populations[0], Devices.every(2)), task.starts[0]
+
+    def evaluate(colours):
+        return gradients(Samples(patterns._replace(colours=colours), np.arange(2)))
+
     scores, gradient = evaluate(patterns.colours)
     np.testing.assert_allclose(
         scores.loss, scores.margins.max(1) + 1e-3 * patterns.colours.mean((1, 2)), rtol=1e-5
@@ -226,14 +226,12 @@ def test_chunks_on_an_accelerator_divide_a_step_evenly():
 
 
 def test_the_search_lowers_for_a_tpu():
-    task, devices = make_task((8, 1, 2, 0.1), targets=[target(load_recogniser("scout"))]), Devices.every(8)
-    (block,) = devices.deal(Samples(task.starts[0], np.arange(8)))
-    leaves, tree = jax.tree.flatten(
-        (task.objective(task.populations[0], ["scout"]), block.items, block.counts)
-    )
+    scout = cast_to_bf16(load_recogniser("scout"))
+    (block,) = Devices.every(8).deal((faces().crops[:8].astype("f"), target(scout).anchors_for(np.arange(8))))
+    leaves, tree = jax.tree.flatten((scout.weights, block.items, block.counts))
 
     def program(*leaves):
-        return jax.tree.leaves(run_chunks(score_and_gradient, devices.mesh, 8, *tree.unflatten(leaves)))
+        return chunk_loop("tpu")(MarginGradient(scout.network), block.devices, *tree.unflatten(leaves))
 
     with lowering_for("tpu"):
         text = jax.export.export(jax.jit(program), platforms=["tpu"])(*leaves).mlir_module()
@@ -259,9 +257,23 @@ def test_diagonal_bands_stay_diagonal_on_both_sides():
 
 def test_weights_that_are_laid_out_once_give_the_same_gradients(monkeypatch):
     monkeypatch.setattr(hoisting, "LEAST_SIZE", 1000)
-    task, devices = make_task((3, 1, 1, 0.1), targets=[target(load_recogniser("scout"))]), Devices.every(4)
-    objective, samples = task.objective(task.populations[0]), Samples(task.starts[0], np.arange(3, dtype="i"))
-    kernel, shared = hoisting.hoist(score_and_gradient, devices, objective, samples)
+    scout, devices = load_recogniser("scout"), Devices.every(4)
+    items, margins = (
+        (faces().crops[:3].astype("f"), target(scout).anchors_for(np.arange(3, 6))),
+        MarginGradient(scout.network),
+    )
+    kernel, shared = hoisting.hoist(margins, None, devices, scout.weights, items)
     assert len(shared[1]) > 2
-    ours, wanted = devices.map(kernel, shared, samples), jax.jit(score_and_gradient)(objective, samples)
-    jax.tree.map(partial(np.testing.assert_allclose, rtol=2e-3, atol=1e-5), ours, wanted)
+    ours, wanted = devices.map(kernel, shared, items), jax.jit(margins)(scout.weights, items)
+    jax.tree.map(partial(np.testing.assert_allclose, rtol=2e-3, atol=1e-6), ours, wanted)
+
+
+def test_models_that_take_turns_give_each_step_the_loss_of_its_own():
+    targets = [target(tiny_recogniser(seed), 0.2 * seed) for seed in range(3)]
+    task = make_task((2, 3, 2, 0.0), targets=targets)
+    task = replace(task, schedule=replace(task.schedule, models=2))
+    state = run(task)
+    for step, turn in enumerate([(0, 1), (0, 2), (1, 2)]):
+        alone = run(make_task((2, 3, 2, 0.0), targets=[targets[model] for model in turn]))
+        np.testing.assert_allclose(state.losses[:, step], alone.losses[:, step], atol=1e-4)
+    assert count_evaluations(task, [state]) == 2 * 3 * 2 * 2

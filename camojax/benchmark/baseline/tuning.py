@@ -33,20 +33,26 @@ class Trial(NamedTuple):
     job: Job
 
 
-def tune(task: Task, half: bool) -> tuple[dict[str, Job], Json]:
-    """The plain form, the fastest in float32, and the fastest of all; and what each trial gave."""
+def plain_job(task: Task) -> Job:
+    """One step of the paper's method, in eager float32. Raises `NoTwin` unless its scores are ours."""
     if on_cpu() != (Form().device.type == "cpu"):
         raise NoTwin("PyTorch and JAX do not see the same kind of device")
     torch.backends.cudnn.benchmark = True
     plain = Baseline(task, Form())
     _require_agreement(plain)
+    job = _job(plain, 1, SCHEDULES["paper"].rounds[0].faces)
+    job.run()
+    return job
+
+
+def tune(task: Task, half: bool) -> tuple[dict[str, Job], Json]:
+    """The plain form, the fastest in float32, and the fastest of all; and what each trial gave."""
+    jobs = {"plain": plain_job(task)}
     trials: list[Trial] = []
     for form in [Form(channels_last=True), Form(channels_last=True, half=True)][: 1 + half]:
         eager = [_try(task, form, restarts) for restarts in BATCHED_RESTARTS[form.device.type]]
         trials += filter(None, [*eager, _try(task, replace(form, compiled=True), _fastest(eager).restarts)])
     chosen = {"tuned_float32": _fastest([t for t in trials if not t.form.half]), "tuned": _fastest(trials)}
-    jobs = {"plain": _job(plain, 1, SCHEDULES["paper"].rounds[0].faces)}
-    jobs["plain"].run()
     return jobs | {name: trial.job for name, trial in chosen.items()}, {
         "forms": {name: _describe(trial) for name, trial in chosen.items()},
         "trials": [_describe(trial) for trial in trials],
