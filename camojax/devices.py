@@ -23,7 +23,8 @@ Tree = TypeVar("Tree")
 Kernel: TypeAlias = Callable[[Any, Any], Any]  # (shared arrays, a chunk of items) -> a chunk of results
 
 AXIS = "devices"
-BLOCK, CPU_BLOCK = 64, 16  # items that go to each device at a time, or the next multiple of the chunk
+BLOCK = 64  # items that go to each device at a time, or the next multiple of the chunk
+SEARCH_BLOCK = 16  # the same in a search on a CPU, whose steps are small
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 core is idle
     "xla_disable_hlo_passes": "cse_barrier_expander",  # or barriers are dropped before anything is fused
@@ -62,11 +63,13 @@ class Devices:
 
     mesh: Mesh
     chunk: int
+    least_block: int = BLOCK
 
     @staticmethod
     def every(chunk: int) -> "Devices":
-        """Those of every process."""
-        return Devices(Mesh(np.array(jax.devices()), (AXIS,)), chunk)
+        """Those of every process, as a search uses them."""
+        block = SEARCH_BLOCK if jax.default_backend() == "cpu" else BLOCK
+        return Devices(Mesh(np.array(jax.devices()), (AXIS,)), chunk, block)
 
     @staticmethod
     def local(chunk: int, most: int | None = None) -> "Devices":
@@ -81,9 +84,7 @@ class Devices:
     @property
     def block(self) -> int:
         """The items that all the devices hold at a time."""
-        return (
-            self.mesh.size * self.chunk * -(-(CPU_BLOCK if self.platform == "cpu" else BLOCK) // self.chunk)
-        )
+        return self.mesh.size * self.chunk * -(-self.least_block // self.chunk)
 
     def put(self, tree: Tree, split: bool = False) -> Tree:
         """Puts a copy on each device or, with `split`, a share of each array's rows."""
@@ -157,12 +158,15 @@ def full_precision(platform: str) -> AbstractContextManager[None]:
     return jax.default_matmul_precision(None if platform == "cpu" else "highest")
 
 
+def compiler_options(platform: str) -> dict[str, Any] | None:
+    """For `jax.jit`."""
+    return _CPU_OPTIONS if platform == "cpu" else None
+
+
 @cache
 def chunk_loop(platform: str) -> Any:
     """The jitted function that every block goes through."""
-    return jax.jit(
-        _run_chunks, static_argnums=(0, 1), compiler_options=_CPU_OPTIONS if platform == "cpu" else None
-    )
+    return jax.jit(_run_chunks, static_argnums=(0, 1), compiler_options=compiler_options(platform))
 
 
 def _run_chunks(kernel: Kernel, devices: Devices, shared: Any, items: Any, counts: jax.Array) -> Any:

@@ -11,7 +11,7 @@ from camojax.faces.portraits import vary_portraits
 model, faces = camojax.load_recogniser("scout"), vary_portraits(count=4)
 batch = search.Batch(faces.crops, faces.masks, anchors=model.embed(faces.crops[:, :, ::-1]))
 space = camojax.Bands(slants="diagonal")
-optimiser = search.annealed_adam(space, ((30, 0.2),))
+optimiser = search.default_optimiser(space, ((30, 0.2),))
 loss_fn = search.flat_loss(space, model)
 
 step = partial(search.step, loss_fn=loss_fn, space=space, optimiser=optimiser)

@@ -3,6 +3,7 @@
 Writes benchmark.json, a table and a plot. Without the `benchmark` extra it times our side alone.
 Scaling, time_to_quality and without_gradients use the first of --models, and the rest use them all.
 The part embed times forward passes beside onnxruntime.
+The part transfer searches without each model in turn, and scores the pattern on it.
 The part compile_for_gpu estimates each model's cost on a GPU. It needs the `cuda12` extra, and no GPU.
 The part whole_run times `thorough` from start to report, resumes it and evaluates it.
 """
@@ -10,8 +11,10 @@ The part whole_run times `thorough` from start to report, resumes it and evaluat
 import sys
 
 from launch import shared_flags as shared
+from launch import sweep
 from launch.command import INTEGER, LIST, NUMBER, SWITCH, Flag, run
 
+SEARCH_FLAGS = ("preset", "families", "colours", "coverage", "opacity", "steps", "models_per_step")
 FLAGS = {
     "faces": shared.FACES,
     "models": shared.MODELS,
@@ -19,9 +22,9 @@ FLAGS = {
     "parts": Flag(
         LIST,
         "Default: scaling,equal_work,time_to_quality,time_to_judged_quality,without_gradients. "
-        "Also: embed, compile_for_gpu, whole_run.",
+        "Also: transfer, embed, compile_for_gpu, whole_run.",
     ),
-    "families": Flag(LIST, "Of our search, as in a sweep. Default: stripes,chevrons."),
+    **{name: sweep.FLAGS[name] for name in SEARCH_FLAGS},
     "made_up": Flag(LIST, "Zoo networks to time with made-up weights, or `none`. Default: ir50,transface."),
     "repeats": Flag(
         INTEGER, "Of each timing, and seeds of the judged race and without_gradients. Default: 3."
@@ -29,7 +32,9 @@ FLAGS = {
     "seconds": Flag(NUMBER, "The least that one timing of equal work lasts. Default: 4."),
     "seeds": Flag(INTEGER, "Of each search, for time_to_quality. Default: 9."),
     "goal": Flag(NUMBER, "The rate on the validation people that counts as quality. Default: 0.4."),
-    "baseline_learning_rate": Flag(NUMBER, "Of the paper's method. Default: 0.3."),
+    "baseline_learning_rate": Flag(
+        NUMBER, "Of the paper's method. Default: 0.3 in the flat race, 0.1 in the judged one."
+    ),
     "run_baseline": Flag(SWITCH, "Run PyTorch to the goal on a CPU too, in place of an estimate."),
     "pairs": shared.PAIRS,
     **shared.PREPARATION,

@@ -32,7 +32,7 @@ Record: TypeAlias = tuple[
 ]  # what was spent on each model, and the best rate
 
 CLOSE = 0.03  # a rate this near to the baseline's level counts as reaching it
-LEAST_GAIN = 0.01  # a turn of restarts that gains less has stopped improving
+PATIENCE, LEAST_GAIN = 16, 0.01  # the baseline stops when so many restarts in a row have gained less
 # Each adds one change to the one before. "painter" is the default search.
 ENTRANTS: dict[str, Json] = {
     "halving": {"realism": "flat"},
@@ -93,7 +93,7 @@ def measure_judged_quality(
     records = [list(_records(race, run, goal)) for run in runs]
 
     for name, changes in ENTRANTS.items():
-        options = {key: value for key, value in flags.items() if key != "families" or name != "space"}
+        options = {key: value for key, value in flags.items() if key != "slants" or name != "space"}
         began = time.perf_counter()
         tasks = [race.task(**options | changes, seed=seed) for seed in range(seeds)]
         wrapping = (time.perf_counter() - began) / seeds
@@ -131,7 +131,7 @@ class _Restart(NamedTuple):
 def _paper(
     race: Race, order: Sequence[str], seed: int, learning_rate: float, in_torch: bool
 ) -> list[_Restart]:
-    """Every model and family in turn, the fastest model first, until a whole turn has gained nothing."""
+    """Every model and family in turn, the fastest model first, until the best rate stops falling."""
     turn, done = list(itertools.product(PAPER_FAMILIES[::-1], order)), list[_Restart]()
     most = SCHEDULES["paper"].rounds[0].restarts * len(turn)
     for number, (family, model) in zip(range(most), itertools.cycle(turn)):
@@ -142,7 +142,7 @@ def _paper(
         rates.append(race.rate_unless_above(snapshots[-1].pattern, min(rates, default=1)))
         done.append(_Restart(model, snapshots, rates[-1]))
         note(f"The paper's method, seed {seed}: {family} on {model} leave {rates[-1]:.2f}.")
-        if min(rates[: -len(turn)], default=math.inf) < min(rates) + LEAST_GAIN:
+        if min(rates[: -max(PATIENCE, len(turn))], default=math.inf) < min(rates) + LEAST_GAIN:
             break
     return done
 

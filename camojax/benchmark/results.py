@@ -8,6 +8,7 @@ from camojax.benchmark.engine import Scaled
 from camojax.benchmark.equal_work import EqualWork
 from camojax.benchmark.judged_quality import JudgedQuality
 from camojax.benchmark.time_to_quality import TimeToQuality
+from camojax.benchmark.transfer import Transfer
 from camojax.benchmark.whole_run import WholeRun
 from camojax.benchmark.without_gradients import WithoutGradients
 from camojax.types import Json
@@ -27,6 +28,7 @@ class BenchmarkResults:
     geometric_means: dict[str, float] | None = None  # of the ratios to each form of the baseline
     time_to_quality: TimeToQuality | None = None
     time_to_judged_quality: JudgedQuality | None = None
+    transfer: Transfer | None = None
     embed: dict[str, Embedding] | None = None
     without_gradients: WithoutGradients | None = None
     compile_for_gpu: dict[str, Estimates] | None = None

@@ -1,84 +1,92 @@
 """Training data: varied faces, each bare and under several patterns, with the teacher's embeddings."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Float, UInt8
 
+from camojax.devices import Devices
+from camojax.evaluation.surfaces import surfaces
 from camojax.faces.alignment import warp
 from camojax.faces.collection import Faces
+from camojax.faces.paintable import paintable_masks
 from camojax.faces.portraits import draw_pose, relight
-from camojax.painting.flat import paint_face
-from camojax.patterns.pattern import Pattern, render_bands
-from camojax.recognisers.recogniser import Recogniser
-from camojax.types import CROP, DEFAULT_OPACITY, Indices, Numbers
+from camojax.patterns.space import Space
+from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
+from camojax.search.losses import mean_margin
+from camojax.search.objective import Objective, Samples, paint_samples
+from camojax.types import CROP, Indices, Numbers, Params
 
-PATTERNS_A_FACE = 5  # painted views of each face, beside the bare one
-VIEWS = PATTERNS_A_FACE + 1
 BLENDED_SHARE = 0.5  # of faces, which are a blend of two: a few thousand people are too few
-LABELLED_AT_ONCE = 32
+
+
+class Style(NamedTuple):
+    """A kind of paint. Each face is labelled once in every style."""
+
+    space: Space
+    opacity: float
+    camera: bool  # or flat
 
 
 class Batch(NamedTuple):
-    """Views are painted again when needed: stored, they would take six times the memory."""
+    """Faces with their labels. A face's first view is bare, and the others follow the styles."""
 
-    crops: UInt8[Numbers, "n 112 112 3"]
-    masks: UInt8[Numbers, "n 112 112"]
-    patterns: Pattern  # n x patterns
-    opacities: Float[Numbers, "n patterns"]
-    targets: Any  # n x views x features, the bare face's first; None until they are labelled
-
-    def take(self, index: Indices | slice) -> "Batch":
-        return jax.tree.map(lambda leaf: leaf[index], self)
+    views: UInt8[Numbers, "n views 112 112 3"]
+    targets: Float[Numbers, "n views features"]
 
     @property
-    def similarities(self) -> Float[Numbers, "n patterns"]:
+    def similarities(self) -> Float[Numbers, "n styles"]:
         """The teacher's cosine between each painted view and the bare one."""
         return (self.targets[:, 1:] * self.targets[:, :1]).sum(axis=-1)
 
 
-@jax.jit
-def views(batch: Batch) -> Float[Array, "faces 112 112 3"]:
-    """Each face bare, then under each of its patterns."""
-    paint = jax.vmap(
-        jax.vmap(lambda bands, *rest: paint_face(partial(render_bands, bands), *rest), (0, None, None, 0))
-    )
-    painted = paint(batch.patterns, batch.crops, batch.masks, batch.opacities)
-    return jnp.concatenate([batch.crops[:, None].astype(float), painted], axis=1).reshape(-1, CROP, CROP, 3)
+def paint_views(
+    faces: Faces,
+    shown: Indices,
+    crops: np.ndarray,
+    styles: Sequence[Style],
+    patterns: Sequence[Params],
+    seed: int,
+) -> UInt8[np.ndarray, "n views 112 112 3"]:
+    """`crops` stand for the faces `shown`. `patterns` has a batch for each style, a row for each face."""
+    devices, masks, wrapped = Devices.local(CPU_CHUNK), paintable_masks(faces, shown), surfaces(faces, shown)
+    views = [crops]
+    for number, (style, params) in enumerate(zip(styles, patterns, strict=True)):
+        functions = map(jax.tree_util.Partial, (style.space.render, mean_margin))
+        key, surface = np.array([seed, number], np.uint32), wrapped if style.camera else None
+        objective = Objective(
+            *functions, crops, masks, surface, key, np.float32(style.opacity), np.float32(0)
+        )  # type: ignore[call-arg]
+        painted = devices.map(paint_samples, devices.put(objective), Samples(params, np.arange(len(crops))))
+        views.append(painted.round().clip(0, 255).astype(np.uint8))
+    return np.stack(views, axis=1)
 
 
-def vary_faces(
-    faces: Faces, allowed: Indices, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Crops and masks under new poses and light."""
-    crops, masks = np.empty((count, CROP, CROP, 3), np.uint8), np.empty((count, CROP, CROP), np.uint8)
-    for number, (first, second) in enumerate(rng.choice(allowed, (count, 2))):
-        share = rng.uniform(0.25, 0.5) * (rng.random() < BLENDED_SHARE)
-        crop = cv2.addWeighted(faces.crops[first], 1 - share, faces.crops[second], share, 0)
-        pose = draw_pose(rng, mirrored=rng.random() < 0.5, extent=0.5)
-        crops[number] = relight(warp(crop, pose, border=cv2.BORDER_REPLICATE), rng, extent=rng.random())
-        masks[number] = warp(faces.masks[first], pose, border=cv2.BORDER_REPLICATE)
-    return crops, masks
+def varied_views(
+    faces: Faces,
+    allowed: Indices,
+    styles: Sequence[Style],
+    patterns: Sequence[Params],
+    rng: np.random.Generator,
+) -> UInt8[np.ndarray, "n views 112 112 3"]:
+    """Random faces in these patterns. All of a face's views then get the same new pose and light."""
+    count = len(jax.tree.leaves(patterns)[0])
+    first, second = rng.choice(allowed, (2, count))
+    shares = (rng.uniform(0.25, 0.5, count) * (rng.random(count) < BLENDED_SHARE))[:, None, None, None]
+    crops = ((1 - shares) * faces.crops[first] + shares * faces.crops[second]).round().astype(np.uint8)
+    views = paint_views(faces, first, crops, styles, patterns, int(rng.integers(2**31)))
+    for each in views:
+        pose, seed, extent = draw_pose(rng, rng.random() < 0.5, 0.5), rng.integers(2**31), rng.random()
+        for view in each:
+            view[:] = relight(
+                warp(view, pose, border=cv2.BORDER_REPLICATE), np.random.default_rng(seed), extent
+            )
+    return views
 
 
-def draw_opacities(count: int, rng: np.random.Generator) -> Float[np.ndarray, "count patterns"]:
-    usual = rng.random((count, PATTERNS_A_FACE)) < 0.85
-    return np.where(usual, DEFAULT_OPACITY, rng.uniform(0.2, 0.8, (count, PATTERNS_A_FACE))).astype(
-        np.float32
-    )
-
-
-def label(teacher: Recogniser, batch: Batch, advance: Callable[[float], None]) -> Batch:
-    """Fills in the targets."""
-    count, parts = len(batch.crops), []
-    for start in range(0, count, LABELLED_AT_ONCE):
-        real = min(LABELLED_AT_ONCE, count - start) * VIEWS
-        part = batch.take(np.arange(start, start + LABELLED_AT_ONCE) % count)._replace(targets=None)
-        parts.append(teacher.embed(np.asarray(views(part))[:real]))
-        advance(real)
-    return batch._replace(targets=np.concatenate(parts).reshape(count, VIEWS, -1))
+def label(teacher: Recogniser, views: UInt8[np.ndarray, "n views 112 112 3"]) -> Batch:
+    """The views with the teacher's embeddings."""
+    return Batch(views, teacher.embed(views.reshape(-1, CROP, CROP, 3)).reshape(*views.shape[:2], -1))

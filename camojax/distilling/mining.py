@@ -1,68 +1,91 @@
 """Patterns to train on: random ones, the teacher's hardest, and those that fool the student."""
 
-from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from camojax.devices import Devices
-from camojax.distilling.batches import Batch
+from camojax.distilling.batches import Style
+from camojax.evaluation.surfaces import surfaces
 from camojax.faces.collection import Faces, Pairs
+from camojax.faces.paintable import paintable_masks
+from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.patterns.bands import Bands
-from camojax.patterns.pattern import Pattern
+from camojax.patterns.regions import Fields, Regions
 from camojax.patterns.space import concatenate, take
 from camojax.recognisers.recogniser import Recogniser
 from camojax.runtime.autotune import choose_chunk
-from camojax.runtime.populations import init_populations, run_populations, standings
-from camojax.runtime.schedule import SCHEDULES
+from camojax.runtime.populations import StepReport, init_populations, run_populations
+from camojax.runtime.schedule import Round, Schedule
 from camojax.runtime.task import AnchoredModel, Population, Task
-from camojax.types import DEFAULT_OPACITY
+from camojax.search.algorithm import trainable, with_trainable
+from camojax.types import DEFAULT_OPACITY, Params
 
-CYCLE = 6  # colours: repeated, patterns of 2, 3 and 6 all fit one array
-HARDEST_SHARE = 0.02
-_SEARCH = SCHEDULES["quick"].scaled(restarts=128, steps=36, batch=4)
+_MARKS = Regions(colours=1, coverage=0.25, levels=PIGMENT_RANGE)
+STYLES = (
+    Style(Bands(), DEFAULT_OPACITY, False),
+    Style(Bands(colours=6, levels=PIGMENT_RANGE), DEFAULT_OPACITY, True),
+    Style(Regions(levels=PIGMENT_RANGE), DEFAULT_OPACITY, True),
+    Style(_MARKS, 0.85, True),
+    Style(_MARKS, 0.7, True),
+)
+HARDEST_SHARE = 0.05
+_SEARCHES = {
+    Bands: Schedule((Round(48, 3, 1, 0.4), Round(12, 12, 2, 0.25))),
+    Regions: Schedule((Round(2, 60, 4, 0.4),)),
+}
+_SEARCHED_FACES = 256
 
 
-def random_patterns(count: int, rng: np.random.Generator) -> Pattern:
-    """Mostly narrow and saturated in three colours, as the search's starts are."""
-    kinds = [(3, False)] * 2 + [(3, True)] * 4 + [(2, True), (6, True)]
-    batches = [_in_cycle(Bands(colours=colours).sample(rng, count, narrow)) for colours, narrow in kinds]
-    return _near(concatenate(batches), count, rng)
+def random_patterns(style: Style, count: int, rng: np.random.Generator) -> Params:
+    """Mostly as a search starts, and some from all over the space."""
+    if isinstance(space := style.space, Bands):
+        return near(style, concatenate([space.sample(rng, count, n > 0) for n in range(4)]), count, rng)
+    weights, colours = space.starts(rng, 64)
+    return near(style, Fields(5 * weights, colours), count, rng, reach=2)
 
 
-def hard_patterns(batch: Batch, count: int, rng: np.random.Generator) -> Pattern:
-    """Near those that lowered the teacher's similarity most at the usual opacity."""
-    similarities = np.where(batch.opacities == np.float32(DEFAULT_OPACITY), batch.similarities, np.inf)
-    hardest = np.argsort(similarities, axis=None)[: max(1, round(HARDEST_SHARE * similarities.size))]
-    return _near(take(batch.patterns, np.unravel_index(hardest, similarities.shape)), count, rng)
+def hard_patterns(
+    style: Style, earlier: Params, similarities: Float[np.ndarray, " n"], count: int, rng: np.random.Generator
+) -> Params:
+    """Near the earlier patterns that lowered the teacher's similarity most."""
+    hardest = np.argsort(similarities)[: max(1, round(HARDEST_SHARE * len(similarities)))]
+    return near(style, take(earlier, hardest), count, rng)
 
 
 def fooling_patterns(
-    student: Recogniser, faces: Faces, pairs: Pairs, count: int, rng: np.random.Generator
-) -> Pattern:
-    """Near where a search on the student ends, which is where its errors would matter."""
-    pairs = pairs.take(rng.permutation(len(pairs.first))[: _SEARCH.samples_before[-1]])
+    style: Style, student: Recogniser, faces: Faces, pairs: Pairs, count: int, rng: np.random.Generator
+) -> Params:
+    """Near where a search on the student goes, which is where its errors would matter."""
+    pairs = pairs.take(rng.choice(len(pairs.first), _SEARCHED_FACES))
     crops, anchors = faces.crops[pairs.first], student.embed(faces.crops[pairs.second])
-    target = AnchoredModel(student, 0.0, anchors, (student.embed(crops) * anchors).sum(axis=1))
-    population = Population((target,), Bands())
-    task = Task(
-        crops, faces.masks[pairs.first], [population], _SEARCH, DEFAULT_OPACITY, int(rng.integers(2**31))
-    )
-    states = init_populations(task)
-    deque(run_populations(task, states, Devices.every(choose_chunk(task))), maxlen=0)
-    # A restart counts once for each round that it led.
-    ends = np.cumsum([stage.steps for stage in _SEARCH.rounds])
-    leaders = [rows[: len(rows) // 2] for rows in (standings(task, states[0], end) for end in ends)]
-    return _near(_in_cycle(take(states[0].found, np.concatenate(leaders))), count, rng)
+    model = AnchoredModel(student, 0.0, anchors, (student.embed(crops) * anchors).sum(axis=1))
+    search = [Population((model,), style.space)], _SEARCHES[type(style.space)], style.opacity
+    task = Task(crops, paintable_masks(faces, pairs.first), *search, int(rng.integers(2**31)))
+    task = replace(task, surfaces=surfaces(faces, pairs.first) if style.camera else None)
+    events = run_populations(task, init_populations(task), Devices.every(choose_chunk(task)))
+    steps = [take(event.params, event.running) for event in events if isinstance(event, StepReport)]
+    return near(style, concatenate(steps[len(steps) // 4 :]), count, rng)
 
 
-def _in_cycle(patterns: Pattern) -> Pattern:
-    return patterns._replace(colours=np.tile(patterns.colours, (1, CYCLE // patterns.colours.shape[1], 1)))
+def near(style: Style, patterns: Params, count: int, rng: np.random.Generator, reach: float = 1) -> Params:
+    """Patterns drawn from a batch, each then moved at random by up to a few steps of the optimiser."""
+    chosen = take(patterns, rng.integers(len(jax.tree.leaves(patterns)[0]), size=count))
+    spread, numbers = 0.5 * reach * rng.random(count), trainable(chosen)
+
+    def moved(values: np.ndarray, scale: float) -> np.ndarray:
+        noise = rng.normal(size=values.shape) * spread.reshape(-1, *[1] * (values.ndim - 1))
+        return np.asarray(values + scale * noise, np.float32)
+
+    numbers = jax.tree.map(moved, numbers, jax.tree.broadcast(style.space.lr_scale, numbers))
+    return Devices.local(4).map(_Projected(style), None, with_trainable(chosen, numbers))
 
 
-def _near(patterns: Pattern, count: int, rng: np.random.Generator) -> Pattern:
-    chosen, spread = take(patterns, rng.integers(len(patterns.width), size=count)), rng.random(count)
-    width, angle, phase = rng.normal(size=(3, count)) * spread[None] * np.array([[0.008], [0.2], [0.8]])
-    colours = np.tile(rng.normal(size=(count, 3, 3)), (1, CYCLE // 3, 1)) * 50 * spread[:, None, None]
-    moved = jax.tree.map(np.add, chosen, Pattern(0, width, angle, phase, colours, 0))
-    return jax.device_get(Bands().project(moved))
+class _Projected(NamedTuple):
+    style: Style
+
+    def __call__(self, shared: None, patterns: Params) -> Params:
+        return jax.vmap(self.style.space.project)(patterns)

@@ -10,7 +10,7 @@ from jaxtyping import Bool
 
 from camojax.errors import require_range
 from camojax.evaluation.calibration import CalibratedModel, spread_over
-from camojax.evaluation.scoring import PaintedFace, on_faces, score_flat
+from camojax.evaluation.scoring import score_flat
 from camojax.evaluation.wording import Gain
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import Rate, estimate_difference, estimate_rate, recognised
@@ -115,10 +115,11 @@ class Controls:
             for label, overlay in {self.space_of[name]: overlay for name, overlay in self.own.items()}.items()
         }
 
-    def painted(self) -> list[PaintedFace]:
-        """The painted faces that measuring embeds."""
+    @property
+    def overlays(self) -> list[Overlay]:
+        """Those that measuring paints, besides the patterns themselves."""
         groups = [*self.neighbours.values(), *(g for kinds in self.spaces.values() for g in kinds.values())]
-        return on_faces(itertools.chain(*groups), self.pairs.first)
+        return list(itertools.chain(*groups))
 
     def measure(self, model: CalibratedModel) -> tuple[ControlRates, dict[str, Spread]]:
         """The rates with no paint, each pattern and each kind of control; and those of the near copies."""

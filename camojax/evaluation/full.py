@@ -16,7 +16,14 @@ from camojax.evaluation.judge import Judge, JudgedRates
 from camojax.evaluation.judge_wording import group_verdict
 from camojax.evaluation.operating_points import OperatingPoint, measure_operating_points
 from camojax.evaluation.same_paint import Attack, SamePaint, SamePaintPlan
-from camojax.evaluation.scoring import Rows, embed_painted, on_faces, painted_embeddings, score_flat
+from camojax.evaluation.scoring import (
+    Rows,
+    embed_for_outcomes,
+    embed_painted,
+    on_faces,
+    painted_embeddings,
+    score_flat,
+)
 from camojax.evaluation.stages import Correlation
 from camojax.evaluation.summary import Summary, random_paint, summarise
 from camojax.evaluation.wording import Gain, distractor_notes
@@ -96,13 +103,16 @@ class Evaluation:
         self.listings: list[Listing] = []
         at_each_opacity = [overlay for named in patterns for overlay in _at(named, self.opacities)]
         self.painted = on_faces([*self.rows, *at_each_opacity], self.pairs.first)
-        self.painted += self.controls.painted() + self.same_paint.painted()
+        self.painted += self.same_paint.painted()
+        self.controls_painted = on_faces(self.controls.overlays, self.controls.pairs.first)
 
     def forward_passes(self) -> dict[str, int]:
         """For each model: `painted` faces, and at most how many `unpainted` ones (fewer once cached)."""
         faces, search, report = self.split.faces, self.split.search, self.split.report
         clean = {faces.digests[index] for index in np.concatenate([*search[:2], *report[:2]])}
-        painted = {(overlay.key, faces.digests[index]) for overlay, index in self.painted}
+        painted = {
+            (overlay.key, faces.digests[index]) for overlay, index in self.painted + self.controls_painted
+        }
         strangers = strangers_among(self.distractors, faces) if self.distractors else ()
         rows = len(self.patterns[1:]) + len(_at(self.patterns[0], JUDGED_OPACITIES))
         judged = (rows + len(self.controls.spaces)) * len(set(self.pairs.first)) if self.judge else 0
@@ -111,10 +121,13 @@ class Evaluation:
     def run(self, models: Sequence[CalibratedModel], factors: Sequence[Factor] = ()) -> EvaluationResults:
         """Measures everything, on as many models at a time as fit in memory. `factors` form the groups."""
         flat, found, gains = [], {}, list[Gain]()
-        at_once = max(1, MAX_EMBEDDINGS // len(self.painted))
+        at_once = max(1, MAX_EMBEDDINGS // len(self.painted + self.controls_painted))
         for number, model in enumerate(models):
             if number % at_once == 0:
-                embed_painted(models[number : number + at_once], self.split.faces, self.painted)
+                some = models[number : number + at_once]
+                embed_painted(some, self.split.faces, self.painted)
+                embed_for_outcomes(some, self.controls.pairs, self.controls.overlays)
+                embed_painted(some, self.split.faces, self.controls_painted)
             flat.append(score_flat([model], self.pairs, self.rows)[0])
             found[model.name] = self._measure(model, dict(zip(self.overlays, flat[-1][1:], strict=True)))
             gains += self.controls.gains(model, judged=bool(self.judge))

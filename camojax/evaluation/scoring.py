@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -18,10 +19,13 @@ from camojax.faces.paintable import paintable_masks
 from camojax.painting.flat import blend
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pictures import grid
-from camojax.recognisers.recogniser import scoring_devices
+from camojax.recognisers.recogniser import cast_to_bf16, scoring_devices
+from camojax.runtime.autotune import bfloat16_is_faster
 from camojax.types import CROP, Crops, Embeddings, Indices
 
 Rows: TypeAlias = Sequence[Overlay | Sequence[Overlay]]  # each is one overlay, or one for each face
+
+LEAST_FOR_BFLOAT16 = 4000  # faces: fewer do not repay another program's compiling
 
 
 class PaintedFace(NamedTuple):
@@ -55,6 +59,31 @@ def embed_painted(models: Sequence[CalibratedModel], faces: Faces, painted: Iter
             for model in models:
                 model.painted.update(zip(batch, model.recogniser.embed(block), strict=True))
             advance(block.total)
+
+
+def embed_for_outcomes(models: Sequence[CalibratedModel], pairs: Pairs, overlays: Sequence[Overlay]) -> None:
+    """Fills `painted` from bfloat16, where that is faster, for faces of which only the outcome will be read.
+
+    A cosine moves by no more than its embedding does. So a face is left for float32 if it lies as near to
+    the threshold as the worst of a sample of embeddings has moved.
+    """
+    faces, painted = models[0].faces, on_faces(overlays, pairs.first)
+    able = [model for model in models if model.recogniser.graph_name]
+    if len(painted) < LEAST_FOR_BFLOAT16 or not (able and bfloat16_is_faster()):
+        return
+    twins = [replace(model, recogniser=cast_to_bf16(model.recogniser), painted={}) for model in able]
+    embed_painted(twins, faces, painted)
+    for model, twin in zip(able, twins, strict=True):
+        vectors, sample = painted_embeddings(twin, faces, painted), slice(None, None, len(painted) // 32)
+        error = np.linalg.norm(
+            vectors[sample] - painted_embeddings(model, faces, painted[sample]), axis=1
+        ).max()
+        cosines = model.match(vectors.reshape(len(overlays), len(pairs.first), -1), pairs)
+        for row in np.flatnonzero(abs(cosines - model.threshold) > error):
+            model.painted.setdefault(
+                (painted[row].overlay.key, faces.digests[painted[row].face]), vectors[row]
+            )
+        twin.painted.clear()
 
 
 def painted_embeddings(model: CalibratedModel, faces: Faces, painted: Sequence[PaintedFace]) -> Embeddings:

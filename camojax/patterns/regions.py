@@ -41,6 +41,10 @@ class Fields(NamedTuple):
     colours: Float[Numbers, "*batch paints 3"]
 
 
+def _to_unit_rms(gradient: Array, _: Array | None) -> Array:
+    return gradient / (jnp.sqrt(jnp.square(gradient).mean()) + 1e-12)
+
+
 @dataclass(frozen=True)
 class Regions(Space):
     """Free shapes. Its params are `Fields` during a search, and `Shapes` once they are finished.
@@ -65,7 +69,9 @@ class Regions(Space):
     like: tuple[tuple[tuple[int, ...], ...], float] | None = None  # the paints and coverage of its controls
 
     name = "regions"
-    lr_scale = Fields(1.0, 64)
+    lr_scale = Fields(1.0, 20)
+    # Adam would move every control point at one pace, where paint is best spent on those that matter most.
+    preconditioner = optax.chain(optax.stateless_with_tree_map(_to_unit_rms), optax.ema(0.8))
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random", "chevrons": "equally covering chevron"}
 
     def init(self, key: PRNGKeyArray) -> Fields:

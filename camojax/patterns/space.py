@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 
 import jax
 import numpy as np
+import optax
 from jaxtyping import Float, PRNGKeyArray
 
 from camojax.errors import InputError
@@ -43,6 +44,7 @@ class Space(PatternSpace):
 
     palette: Palette | None = None  # the paints that it keeps to
     lr_scale: Any = 0.1  # the default optimiser's step at a learning rate of 1; or a pytree, as the params
+    preconditioner: optax.GradientTransformation = optax.scale_by_adam()  # the default optimiser's direction
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random"}  # each kind of control, and its name in words
 
     @property

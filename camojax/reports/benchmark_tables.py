@@ -7,6 +7,7 @@ from camojax.benchmark.judged_quality import CLOSE, Entrant
 from camojax.benchmark.results import BenchmarkResults
 from camojax.benchmark.time_to_quality import Stage
 from camojax.benchmark.timing import Spread
+from camojax.benchmark.transfer import REFERENCE
 from camojax.reports.tables import Cell, Row, Table, tabulate
 
 SIDES = {"ours": "camojax", "plain": "plain PyTorch", "tuned_float32": "tuned, float32", "tuned": "tuned"}
@@ -58,6 +59,13 @@ def benchmark_tables(results: BenchmarkResults) -> Iterator[Table]:
         )
         entrants = (([entrant_name(*each)], _entrant(each[1])) for each in judged.stages.items())
         yield tabulate("time_to_judged_quality", "Time to judged quality", caption, ["search"], entrants)
+    if transfer := results.transfer:
+        kinds = {REFERENCE: transfer.reference, "searched": transfer.searched, "left out": transfer.left_out}
+        shares = (
+            ([kind], {model: f"{r['rate']:.3f}" for model, r in row.items()}) for kind, row in kinds.items()
+        )
+        caption = "The test people's pairs still recognised. A left-out model had no part in its search."
+        yield tabulate("transfer", "Transfer", caption, ["pattern"], shares)
     if results.embed:
         speeds = (
             ([name], {k: _spread(v) for k, v in vars(each).items()}) for name, each in results.embed.items()

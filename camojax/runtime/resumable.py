@@ -59,12 +59,9 @@ def run_search(
     if done := sum(int(state.done) for state in states):
         console.note(f"Resuming after step {done} of {len(states) * task.schedule.steps}.")
 
-    total = task.schedule.evaluations * sum(
-        len(task.schedule.models_at(0, len(p.models))) for p in task.populations
-    )
     with (
         _stop_requests() as stop,
-        console.progress("Searching", total - count_evaluations(task, states)) as advance,
+        console.progress("Searching", task.evaluations - count_evaluations(task, states)) as advance,
     ):
         for event in run_populations(task, states, Devices.every(tuning.chunk), tuning.bfloat16):
             if not isinstance(event, StepReport):

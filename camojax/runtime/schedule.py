@@ -99,9 +99,10 @@ SCHEDULES = {
 }
 # Free shapes have hundreds of numbers, so steps pay more than restarts do. Shapes are cleaned between rounds.
 SHAPE_SCHEDULES = {
-    "quick": Schedule((Round(4, 10, 4, 0.2), Round(1, 280, 8, 0.2), Round(1, 70, 8, 0.07))),
+    "quick": Schedule((Round(4, 12, 4, 0.3), Round(1, 420, 8, 0.3), Round(1, 100, 8, 0.09)), models=1),
     "thorough": Schedule(
-        (Round(64, 15, 4, 0.2), Round(8, 100, 8, 0.2), Round(2, 500, 16, 0.15), Round(2, 200, 16, 0.05))
+        (Round(32, 24, 4, 0.3), Round(6, 240, 8, 0.3), Round(2, 500, 16, 0.2), Round(2, 160, 16, 0.07)),
+        models=1,
     ),
     # One step picks among the published patterns. Many more after it would overfit a few photos.
     "personal": Schedule((Round(6, 1, 8, 0.02), Round(1, 60, 4, 0.2), Round(1, 30, 4, 0.1))),

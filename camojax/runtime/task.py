@@ -15,7 +15,7 @@ from camojax.recognisers.recogniser import Recogniser
 from camojax.runtime.schedule import Schedule
 from camojax.search.losses import MarginLoss, mean_margin
 from camojax.search.objective import Anchors, Objective
-from camojax.search.optimisers import annealed_adam
+from camojax.search.optimisers import default_optimiser
 from camojax.types import Crops, Embeddings, Indices, Masks, Params
 
 MIN_HEADROOM = 0.01  # untrained weights leave none
@@ -76,10 +76,17 @@ class Task:
         rng, count = np.random.default_rng(self.seed), self.schedule.rounds[0].restarts
         return list(self.given_starts) or [each.space.starts(rng, count) for each in self.populations]
 
+    @property
+    def evaluations(self) -> int:
+        """Of the whole search, if nothing stops early."""
+        return self.schedule.evaluations * sum(
+            len(self.schedule.models_at(0, len(p.models))) for p in self.populations
+        )
+
     def optimiser_for(self, space: Space) -> optax.GradientTransformation:
-        """The user's, or else Adam at the schedule's learning rates."""
+        """The user's, or else the space's own at the schedule's learning rates."""
         rounds = tuple((stage.steps, stage.learning_rate) for stage in self.schedule.rounds)
-        return self.optimiser or annealed_adam(space, rounds)
+        return self.optimiser or default_optimiser(space, rounds)
 
     def objective(self, population: Population) -> Objective:
         """The arrays and functions that a population's gradients are computed from."""

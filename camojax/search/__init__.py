@@ -3,7 +3,7 @@
 from camojax.search.algorithm import SearchState, StepInfo, init, init_from, step, update
 from camojax.search.halving import successive_halving
 from camojax.search.losses import Batch, flat_loss
-from camojax.search.optimisers import annealed_adam
+from camojax.search.optimisers import default_optimiser
 from camojax.search.paper import algorithm_1
 
 __all__ = [
@@ -11,7 +11,7 @@ __all__ = [
     "SearchState",
     "StepInfo",
     "algorithm_1",
-    "annealed_adam",
+    "default_optimiser",
     "flat_loss",
     "init",
     "init_from",

@@ -12,8 +12,8 @@ from camojax.types import Params
 
 
 @lru_cache(64)  # the same object again, so that its step is not compiled again
-def annealed_adam(space: Space, rounds: tuple[tuple[int, float], ...]) -> optax.GradientTransformation:
-    """Adam, scaled by the space's `lr_scale`, with cosine annealing within each (steps, learning rate)."""
+def default_optimiser(space: Space, rounds: tuple[tuple[int, float], ...]) -> optax.GradientTransformation:
+    """Adam, or the space's own `preconditioner`, with cosine annealing within each (steps, learning rate)."""
     rates = np.concatenate([rate * (1 + np.cos(np.pi * np.arange(n) / n)) / 2 for n, rate in rounds])
 
     def scale(updates: Params, params: Params) -> Params:
@@ -21,7 +21,7 @@ def annealed_adam(space: Space, rounds: tuple[tuple[int, float], ...]) -> optax.
         return jax.tree.map(jnp.multiply, scales, updates)
 
     return optax.chain(
-        optax.scale_by_adam(),
+        space.preconditioner,
         optax.stateless(scale),
         optax.scale_by_learning_rate(lambda count: jnp.asarray(rates, jnp.float32)[count]),
     )

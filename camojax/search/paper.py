@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from camojax.patterns.space import PatternSpace, Space, as_space
 from camojax.search.algorithm import LossFn, SearchState, init, step, where
-from camojax.search.optimisers import annealed_adam
+from camojax.search.optimisers import default_optimiser
 from camojax.types import Numbers, Params, Weights
 
 STEPS, PATIENCE, PROJECTION_INTERVAL, LEARNING_RATE = 500, 100, 10, 0.03
@@ -30,7 +30,7 @@ def algorithm_1(
     `loss_fn` returns the loss and the rate, as `flat_loss` does. `batches` gives one batch for each step.
     """
     space = as_space(space)
-    adam = annealed_adam(space, ((steps, learning_rate),))
+    adam = default_optimiser(space, ((steps, learning_rate),))
 
     @jax.jit
     def iterate(state: SearchState, best: Best, batch: Any, weights: Weights) -> tuple[SearchState, Best]:

@@ -21,6 +21,7 @@ from camojax.benchmark.judged_quality import measure_judged_quality
 from camojax.benchmark.race import GOAL, Race
 from camojax.benchmark.results import BenchmarkResults
 from camojax.benchmark.time_to_quality import measure_time_to_quality
+from camojax.benchmark.transfer import measure_transfer
 from camojax.benchmark.whole_run import measure_whole_run
 from camojax.benchmark.without_gradients import compare_without_gradients
 from camojax.console import note, show
@@ -53,7 +54,7 @@ from camojax.workflows.sweeping import sweep
 
 PARTS = ("scaling", "equal_work", "time_to_quality", "time_to_judged_quality", "without_gradients")
 MADE_UP = ("ir50", "transface")
-TUNED_LEARNING_RATE = 0.3  # of the paper's method, for the soonest arrival on opencv-sface
+FLAT_LEARNING_RATE, JUDGED_LEARNING_RATE = 0.3, 0.1  # of the paper's method, tuned for each race
 
 
 @claims_output()
@@ -69,7 +70,7 @@ def benchmark(
     seconds: float = 4,
     seeds: int = 9,
     goal: float = GOAL,
-    baseline_learning_rate: float = TUNED_LEARNING_RATE,
+    baseline_learning_rate: float | None = None,
     run_baseline: bool | None = None,
     chunk: int | None = None,
     precision: str = "auto",
@@ -83,7 +84,7 @@ def benchmark(
     preparation = take_fields(Preparation, options)
     settings = make_settings(**options)
     for part in parts:
-        require_choice("parts", part, (*PARTS, "embed", "compile_for_gpu", "whole_run"))
+        require_choice("parts", part, (*PARTS, "transfer", "embed", "compile_for_gpu", "whole_run"))
     for name in made_up:
         require_choice("made_up", name, ["none", *(entry.name for entry in ZOO.values() if entry.network)])
     if "seed" in options or len(settings.spaces) > 1:
@@ -96,7 +97,8 @@ def benchmark(
     require_range("seconds", seconds, 0, 600)
     require_range("seeds", seeds, 1, 1000)
     require_range("goal", goal, 0, 1)
-    require_range("baseline_learning_rate", baseline_learning_rate, 1e-6, 1)
+    if baseline_learning_rate is not None:
+        require_range("baseline_learning_rate", baseline_learning_rate, 1e-6, 1)
     require_machine_flags(chunk, precision)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the same GPU
 
@@ -104,6 +106,8 @@ def benchmark(
         if "compile_for_gpu" in parts:
             load_cuda_plugin()
         recognisers = load_recognisers(models)
+        if "transfer" in parts and len(recognisers) < 2:
+            raise InputError("--parts transfer leaves one model out at a time: give two --models or more.")
         settings.check_for(1)
         folder, results = claimed(out), _describe(settings)
         works: dict[str, EqualWork] = {}
@@ -118,16 +122,13 @@ def benchmark(
             works[name] = measure_equal_work(*time_starts(task, chunk, precision), repeats, seconds)
             record(equal_work=dict(works), geometric_means=geometric_means(works.values()))
 
-        if set(parts) & set(PARTS):
+        if set(parts) & {*PARTS, "transfer"}:
             split = load_split(faces, pairs=pairs, preparation=preparation)
             calibrated, split = calibrate_all(recognisers, split)
             results = replace(
                 results, faces=split.description, models={m.name: m.describe() for m in calibrated}
             )
-            first, flat = (
-                calibrated[0],
-                make_settings(opacity=settings.opacity, focus=0),
-            )  # the baseline's work
+            first, flat = calibrated[0], make_settings(opacity=settings.opacity, focus=0)  # the paper's loss
             engine = Engine.start(make_task(settings, [first], split), chunk, precision)
             race = Race([first], split, engine.devices, engine.in_bfloat16, goal, settings.opacity)
             flags = {flag: value for flag, value in options.items() if flag != "opacity"}
@@ -140,20 +141,21 @@ def benchmark(
                 work = works[first.name]
                 record(
                     time_to_quality=measure_time_to_quality(
-                        race, seeds, baseline_learning_rate, flags, work, for_real
+                        race, seeds, baseline_learning_rate or FLAT_LEARNING_RATE, flags, work, for_real
                     )
                 )
-            if "time_to_judged_quality" in parts:
+            if {"time_to_judged_quality", "transfer"} & set(parts):
                 tuning = autotune(make_task(settings, calibrated, split), chunk, precision)
-                judge = find_judge(split.faces, 0, preparation.detector, None) or Judge(
-                    split.faces, 0, flat=True
-                )
-                judged = replace(race, models=calibrated, in_bfloat16=tuning.bfloat16, judge=judge)
-                rate = baseline_learning_rate
+                meshed = find_judge(split.faces, 0, preparation.detector, None)
+                judge = meshed or Judge(split.faces, 0, flat=True)
+                on_all = replace(race, models=calibrated, in_bfloat16=tuning.bfloat16, judge=judge)
+            if "time_to_judged_quality" in parts:
+                rate = baseline_learning_rate or JUDGED_LEARNING_RATE
+                raced = measure_judged_quality(on_all, repeats, rate, flags, precision, for_real)
+                record(time_to_judged_quality=raced)
+            if "transfer" in parts:
                 record(
-                    time_to_judged_quality=measure_judged_quality(
-                        judged, repeats, rate, flags, precision, for_real
-                    )
+                    transfer=measure_transfer(on_all, judge, make_settings(can_judge=bool(meshed), **options))
                 )
             if "without_gradients" in parts:
                 record(without_gradients=compare_without_gradients(race, repeats, flags))

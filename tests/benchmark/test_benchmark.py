@@ -3,18 +3,21 @@
 import json
 import math
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from camojax import InputError, workflows
-from camojax.benchmark import engine, equal_work, race
+from camojax.benchmark import engine, equal_work, judged_quality, race
 from camojax.benchmark.race import Race, Snapshot, in_turn
 from camojax.benchmark.timing import spread
 from camojax.devices import Devices
 from camojax.evaluation.calibration import calibrate
 from camojax.faces.collection import Pairs
 from camojax.faces.loading import load_split
+from camojax.runtime.schedule import SCHEDULES, Round, Schedule
+from tests.graphs import TOML, save_model, tiny_model
 from tests.tiny_search import tiny_recogniser
 
 SMALL = {"made_up": "none", "repeats": 2, "seconds": 0, "seeds": 1, "precision": "float32", "restarts": 8}
@@ -49,7 +52,9 @@ def test_without_torch_it_times_our_side_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(equal_work, "find_spec", lambda name: None)
     monkeypatch.setattr(engine, "RESTART_COUNTS", (1, 70))
     model = replace(tiny_recogniser(), name="a|b $x")
-    workflows.benchmark(models=[model], out=tmp_path, goal=1, **SMALL)
+    workflows.benchmark(
+        models=[model], out=tmp_path, goal=1, parts="scaling,time_to_quality,without_gradients", **SMALL
+    )
     results = json.loads((tmp_path / "benchmark.json").read_text())
     work, race = results["equal_work"][model.name], results["time_to_quality"]
     assert (work["ratio"], race["ratio"], len(work["ours"]["each"])) == (None, None, 2)
@@ -62,7 +67,7 @@ def test_without_torch_it_times_our_side_alone(tmp_path, monkeypatch):
     assert (tmp_path / "benchmark.png").stat().st_size > 0
 
 
-@pytest.mark.parametrize("run_baseline", [False, True])
+@pytest.mark.parametrize("run_baseline", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     from camojax.benchmark.baseline import tuning
@@ -81,8 +86,68 @@ def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, tmp_path,
     assert (baseline["cold"]["median"] == 32 / work["plain"]["median"]) != run_baseline
 
 
+def test_the_judged_race_stops_the_baseline_when_it_stalls_and_credits_its_first_good_iterate(monkeypatch):
+    rates = iter([0.9, 0.7, *[0.695] * 20])
+
+    def restart(race, task):
+        last = next(rates)
+        return [Snapshot(0, 128, 0.95), Snapshot(0, 256, last + 0.01), Snapshot(0, 1000, last)]
+
+    monkeypatch.setattr(judged_quality, "_counted", restart)
+    scripted = mock.Mock(rate_unless_above=lambda pattern, bound: pattern)
+    run = judged_quality._paper(scripted, ["fast", "slow"], 0, 0.1, False)
+    assert [each.model for each in run] == ["fast", "slow"] * 9
+    curve = judged_quality._timed(judged_quality._records(scripted, run, 0.73), {"fast": 100, "slow": 4}, 2)
+    entrant = judged_quality._entrant([curve], 0.73, 5)
+    assert (entrant.evaluations.median, entrant.warm.median, entrant.cold.median) == (1256, 76, 81)
+    assert entrant.best.median == 0.695
+
+
+def test_the_judged_race_and_transfer_on_two_models(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setitem(SCHEDULES, "paper", Schedule((Round(1, 2, 4, 0.1),), "paper"))
+    monkeypatch.setattr(judged_quality, "CLOSE", 1)
+    monkeypatch.setattr(
+        judged_quality, "ENTRANTS", {name: {"realism": "flat"} for name in ("halving", "painter")}
+    )
+    monkeypatch.setattr(judged_quality, "find_spec", lambda name: None)
+    flags = SMALL | {"parts": "time_to_judged_quality,transfer", "repeats": 1, "steps": 3}
+    results = workflows.benchmark(models=[tiny_recogniser(0), tiny_recogniser(1)], out=tmp_path, **flags)
+    judged = results["time_to_judged_quality"]
+    baseline, ours = judged["stages"]["baseline"], judged["stages"]["painter"]
+    assert (judged["restarts"], baseline["estimated"], baseline["best"]["median"]) == (
+        [4],
+        True,
+        judged["level"],
+    )
+    assert judged["ratio"] == pytest.approx(baseline["warm"]["median"] / ours["warm"]["median"])
+    assert judged["cold_ratio"] == pytest.approx(baseline["warm"]["median"] / ours["cold"]["median"])
+    assert (
+        list(results["transfer"]["left_out"]) == list(results["transfer"]["searched"]) == ["tiny0", "tiny1"]
+    )
+    assert (tmp_path / "judged-quality.png").stat().st_size > 0
+
+
+def test_embedding_is_timed_beside_onnxruntime(tmp_path):
+    model = save_model(tiny_model(), tmp_path / "tiny.onnx", TOML)
+    results = workflows.benchmark(models=[model, "scout"], parts="embed", out=tmp_path / "out", **SMALL)
+    ((name, rates),) = results["embed"].items()
+    assert name == "tiny"
+    assert rates["ratio"]["each"] == pytest.approx(
+        np.divide(rates["ours"]["each"], rates["onnxruntime"]["each"])
+    )
+
+
 @pytest.mark.parametrize(
-    "flags", [{"parts": "speed"}, {"made_up": "ir51"}, {"repeats": 0}, {"goal": 40}, {"precision": "half"}]
+    "flags",
+    [
+        {"parts": "transfer"},
+        {"parts": "speed"},
+        {"made_up": "ir51"},
+        {"repeats": 0},
+        {"goal": 40},
+        {"precision": "half"},
+    ],
 )
 def test_a_bad_flag_is_named_and_nothing_is_written(flags, tmp_path):
     with pytest.raises(InputError, match=f"--{next(iter(flags))}"):

@@ -13,16 +13,17 @@ from tests.toy_faces import toy_faces, write_crops
 def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch, capsys):
     faces = toy_faces(40)
     folder = write_crops(tmp_path / "faces", faces.names, faces.crops)
-    used, vary = set(), stages.vary_faces
+    used, vary = set(), stages.varied_views
     monkeypatch.setattr(
         stages,
-        "vary_faces",
+        "varied_views",
         lambda faces, allowed, *rest: used.update(allowed) or vary(faces, allowed, *rest),
     )
     monkeypatch.setattr(stages, "STAGES", ((0.5, 0.02), (0.5, 0.98)))
-    monkeypatch.setattr(mining, "_SEARCH", mining._SEARCH.scaled(restarts=32, steps=3))
+    monkeypatch.setattr(mining, "STYLES", mining.STYLES[::3])
+    monkeypatch.setattr(mining, "_SEARCHES", {k: v.scaled(steps=3) for k, v in mining._SEARCHES.items()})
     teacher, out = tiny_recogniser(), tmp_path / "out"
-    card = workflows.distil(faces=folder, aligned=True, models=[teacher], labels=600, examples=3000, out=out)
+    card = workflows.distil(faces=folder, aligned=True, models=[teacher], labels=600, examples=2000, out=out)
 
     split = load_split(folder, preparation=Preparation(aligned=True))
     held_out = split.faces.people[np.concatenate([*split.choose[:2], *split.report[:2]])]
@@ -33,6 +34,11 @@ def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch, ca
     first, last = map(float, re.findall(r"with the teacher (\S+),", capsys.readouterr().err))
     assert card["agreement"] == pytest.approx(last, abs=1e-3)
     assert last > first + 0.05
+
+
+def test_a_student_of_another_teacher_is_no_start(tmp_path):
+    with pytest.raises(InputError, match="--start"):
+        workflows.distil(faces=tmp_path, models=[tiny_recogniser()], start="scout", out=tmp_path / "out")
 
 
 def test_a_folder_that_holds_no_student_is_named(tmp_path):

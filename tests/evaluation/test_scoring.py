@@ -4,13 +4,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from camojax import Bands, load_recogniser
+from camojax.evaluation import scoring
 from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.ranking import rank_patterns
 from camojax.evaluation.scoring import score_flat
 from camojax.evaluation.summary import summarise
 from camojax.evaluation.wording import transfer_verdict
+from camojax.faces.loading import load_split
 from camojax.files.writing import as_json
 from camojax.metrics.rates import estimate_rate
+from camojax.patterns.overlay import Overlay
 from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
 
 OWN = replace(LOUD.overlay, paper_mask=True)
@@ -115,3 +119,19 @@ def test_a_nan_pattern_counts_as_recognised_and_is_reported():
     results = summarise([calibrate(toy_recogniser(), split)], split, [replace(LOUD, pattern=BROKEN)], 0)
     assert results.rates["toy"]["painted"] == 1
     assert "20 scores from toy were not numbers" in results.warnings[0]
+
+
+def test_outcomes_from_bfloat16_are_those_of_float32(monkeypatch):
+    monkeypatch.setattr(scoring, "LEAST_FOR_BFLOAT16", 100)
+    monkeypatch.setattr(scoring, "bfloat16_is_faster", lambda: True)
+    split, space = load_split(None), Bands()
+    pairs, model = split.search.matching, calibrate(load_recogniser("scout"), split)
+    drawn = [Overlay(space, each, 0.6) for each in space.controls("random", np.random.default_rng(0), 4)]
+    exact = score_flat([model], pairs, drawn)
+    # At the median, so that many faces lie near the threshold.
+    model = replace(model, threshold=float(np.median(exact)), painted={})
+    scoring.embed_for_outcomes([model], pairs, drawn)
+    assert exact.size / 2 < len(model.painted) < exact.size
+    mixed = score_flat([model], pairs, drawn)
+    assert 0 < abs(mixed - exact).max() < 0.01
+    np.testing.assert_array_equal(mixed >= model.threshold, exact >= model.threshold)

@@ -7,7 +7,7 @@ from camojax.errors import InputError
 from camojax.patterns.space import Space
 from camojax.runtime.schedule import SCHEDULES, Round, Schedule
 from camojax.runtime.settings import make_settings
-from camojax.search import annealed_adam
+from camojax.search import default_optimiser
 
 PLAN = Schedule((Round(64, 11, 1, 0.2), Round(16, 11, 2, 0.1), Round(4, 21, 8, 0.05)))
 
@@ -29,7 +29,7 @@ def test_scaling_gives_what_was_asked(preset, restarts, steps):
 def test_samples_and_learning_rates_by_hand():
     plan = Schedule((Round(8, 2, 1, 0.2), Round(2, 3, 4, 0.1)))
     assert [plan.sample_indices(step).tolist() for step in (0, 1, 3)] == [[0], [1], [6, 7, 8, 9]]
-    adam, moves = annealed_adam(type("Plain", (Space,), {})(), ((2, 2), (3, 1))), []
+    adam, moves = default_optimiser(type("Plain", (Space,), {})(), ((2, 2), (3, 1))), []
     state = adam.init(0.0)
     for _ in range(5):
         move, state = adam.update(1.0, state)

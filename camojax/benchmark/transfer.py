@@ -1,0 +1,53 @@
+"""Leave-one-model-out: how a search does on a recogniser that had no part in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from camojax.benchmark.race import Race
+from camojax.console import progress
+from camojax.evaluation.calibration import CalibratedModel
+from camojax.evaluation.judge import Judge
+from camojax.evaluation.targets import make_task
+from camojax.evaluation.winners import choose_winners
+from camojax.metrics.rates import Rate
+from camojax.patterns.overlay import Overlay
+from camojax.patterns.storage import load_patterns
+from camojax.runtime.populations import count_evaluations, init_populations, run_populations
+from camojax.runtime.settings import Settings
+
+REFERENCE = "chevrons"
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Judged rates on the test people, by model."""
+
+    reference: dict[str, Rate]  # of the published `REFERENCE`, at its own opacity
+    searched: dict[str, Rate]  # of one search on all the models
+    left_out: dict[str, Rate]  # each of a search on all the other models
+    evaluations: int  # of the search on all
+
+
+def measure_transfer(race: Race, judge: Judge, settings: Settings) -> Transfer:
+    """Searches once with all of the race's models, and once without each."""
+
+    def search(models: Sequence[CalibratedModel]) -> tuple[Overlay, int]:
+        task = make_task(settings, models, race.split)
+        states = init_populations(task)
+        with progress(f"Searching on {', '.join(m.name for m in models)}", task.evaluations) as advance:
+            for event in run_populations(task, states, race.devices, race.in_bfloat16):
+                advance(event if isinstance(event, int) else 0)
+        return choose_winners(task, states, models, race.split, judge)[0].overlay, count_evaluations(
+            task, states
+        )
+
+    def rates(overlay: Overlay, models: Sequence[CalibratedModel]) -> dict[str, Rate]:
+        return judge.measure(models, race.split.report.matching, [overlay])[0].rates
+
+    (together, evaluations), left_out = search(race.models), {}
+    for model in race.models:
+        left_out |= rates(search([other for other in race.models if other is not model])[0], [model])
+    (reference,) = load_patterns(REFERENCE)
+    return Transfer(
+        rates(reference.overlay, race.models), rates(together, race.models), left_out, evaluations
+    )
