@@ -120,7 +120,7 @@ def calibrate_all(recognisers: Sequence[Recogniser], split: Split) -> tuple[list
         The models, and the split to use with them. It has the same faces and hash, lacks the pairs that
         were set aside, and has notes that say so.
     """
-    side_by_side(Recogniser.compile, recognisers, lambda recogniser: recogniser.network)
+    side_by_side(Recogniser.compile, [r for r in recognisers if r.graph_name], lambda each: each.network)
     split = check_identities(recognisers, split)
     models = [calibrate(recogniser, split) for recogniser in recognisers]
     return models, replace(split, notes=(*split.notes, *(note for model in models for note in model.notes)))

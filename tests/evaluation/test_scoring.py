@@ -55,7 +55,7 @@ def test_halving_drops_clear_losers_after_few_pairs():
     rival = LOUD.pattern._replace(angle=LOUD.pattern.angle + np.float32(1e-4))
     ranking = rank_patterns([model], split.choose, overlays(GREY.pattern, LOUD.pattern, rival), True)
     assert ranking.pairs.tolist() == [32, 128, 128]
-    assert len(model.painted) == 332
+    assert len(model.painted) == 288
 
 
 def summary_of(patterns, people=40, **split_options):

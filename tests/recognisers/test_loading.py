@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from camojax.errors import InputError
-from camojax.recognisers import loading
+from camojax.recognisers import specs
 from camojax.recognisers.loading import load_recogniser, load_recognisers, made_up_recogniser
 from camojax.recognisers.networks.building import FAMILIES
 from camojax.recognisers.preprocessing import parse_settings
@@ -17,7 +17,7 @@ from tests.toy_faces import toy_recogniser
 
 @pytest.fixture
 def no_downloads(monkeypatch):
-    monkeypatch.setattr(loading, "fetch", lambda asset: pytest.fail(f"fetched {asset.name}"))
+    monkeypatch.setattr(specs, "fetch", lambda asset: pytest.fail(f"fetched {asset.name}"))
 
 
 @pytest.mark.parametrize("entry", ZOO.values(), ids=ZOO)
