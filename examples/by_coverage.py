@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import camojax
 
-COVERAGES = (0.06, 0.12, 0.25, 0.5)
+COVERAGES = (0.12, 0.25, 0.5)
 options = {"faces": sys.argv[1], "models": sys.argv[2], "families": "regions", "colours": 1, "opacity": 0.85}
 runs = [camojax.workflows.sweep(coverage=c, out=f"runs/coverage-{c}", **options)["rates"] for c in COVERAGES]
 

@@ -44,7 +44,7 @@ def measure_transfer(race: Race, judge: Judge, settings: Settings) -> Transfer:
     def rates(overlay: Overlay, models: Sequence[CalibratedModel]) -> dict[str, Rate]:
         return judge.measure(models, race.split.report.matching, [overlay])[0].rates
 
-    (together, evaluations), left_out = search(race.models), {}
+    (together, evaluations), left_out = search(race.models), dict[str, Rate]()
     for model in race.models:
         left_out |= rates(search([other for other in race.models if other is not model])[0], [model])
     (reference,) = load_patterns(REFERENCE)

@@ -1,7 +1,6 @@
 """Patterns to train on: random ones, the teacher's hardest, and those that fool the student."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -84,7 +83,8 @@ def near(style: Style, patterns: Params, count: int, rng: np.random.Generator, r
     return Devices.local(4).map(_Projected(style), None, with_trainable(chosen, numbers))
 
 
-class _Projected(NamedTuple):
+@dataclass(frozen=True)
+class _Projected:
     style: Style
 
     def __call__(self, shared: None, patterns: Params) -> Params:

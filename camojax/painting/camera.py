@@ -49,7 +49,8 @@ def photograph(
     draw = jax.lax.optimization_barrier(_draw(key))
     (u, v), (shading, relief, highlights), white, colourfulness = (jnp.asarray(x, float) for x in surface)
     u, v = [row[0] * u + row[1] * v + row[2] + draw.fields[i] for i, row in enumerate(draw.misplacement)]
-    rgba = jnp.moveaxis(pattern(*jax.lax.optimization_barrier((u, v)), 1 / CROP), -1, 0)
+    u, v = jax.lax.optimization_barrier((u, v))
+    rgba = jnp.moveaxis(pattern(u, v, 1 / CROP), -1, 0)
 
     colour = jnp.clip(rgba[:3] + draw.colour_error, *draw.pigment) * draw.gain * (white / 255)[:, None, None]
     grey = colour.mean(axis=0, keepdims=True)

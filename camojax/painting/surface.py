@@ -43,7 +43,7 @@ def wrap_uv(
     _, nearest = cv2.distanceTransformWithLabels(
         (owners < 0).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    rows, columns = np.divmod(np.flatnonzero(owners >= 0)[nearest - 1], size[1])
+    rows, columns = np.divmod(np.flatnonzero(owners >= 0)[nearest.astype(int) - 1], size[1])
     # Each triangle's affine map, fitted about its middle. The ridge keeps one seen edge-on finite.
     middle, middle_uv = corners[..., :2].mean(axis=1), corner_uv.mean(axis=1)
     spans = (corners[..., :2] - middle[:, None]).transpose(0, 2, 1).astype(float)

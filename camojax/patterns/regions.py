@@ -31,6 +31,8 @@ _FINER = 3  # cells of the grid that a search samples, between two control point
 SLOPE = 6  # turns the width of an edge into a softmax's temperature
 WARM = 0.15  # the temperature that gradients see, so that a shape can appear where there is none
 DARK = 100  # luma, below which a paint counts as dark
+MID_GREY = 128
+MOST_CLEANINGS, FAITHFUL = 8, 0.035  # the second is a mean error in contrast, from 0 to 2
 DISTINCT_CONTROLS = 100  # tracing takes time, so more controls than this repeat
 
 
@@ -121,15 +123,29 @@ class Regions(Space):
         weights -= excess(jnp.ones_like(dark), 0, self.coverage)
         if self.dark_coverage < self.coverage:
             light = jnp.maximum(_on_mask(jnp.where(dark, -9, weights), 4).max(axis=0), 0)
-            weights -= dark * excess(dark, light, self.dark_coverage)
+            weights -= dark * excess(dark, light, 0.94 * self.dark_coverage)  # cleaning adds some
         return Fields(weights, colours)
 
     def finalise(self, params: Fields) -> Shapes:
-        """Traces outlines that a hand can paint, within the coverage."""
-        params = super().finalise(params)
-        return self._outline(
-            np.asarray(_on_mask(params.weights)), np.asarray(self._paints(params.colours)).round()
-        )
+        """Traces outlines that a hand can paint, within the coverage.
+
+        Cleaning one sliver can open a large hole, so it keeps the most faithful of a few nudged attempts.
+        """
+        weights, colours = super().finalise(params)
+        paints, rng = np.asarray(self._paints(colours)).round(), np.random.default_rng(0)
+        fields, (u, v) = np.asarray(_on_mask(weights)), grid(MASK_SIDE, REACH)
+        wanted = (paints @ LUMA - MID_GREY)[fields.argmax(axis=0)] * (fields.max(axis=0) > 0) * self._allowed
+        weight, tried = np.exp(-(u**2 + (v - 0.05) ** 2) / 0.08), []  # the middle matters most
+        for attempt in range(MOST_CLEANINGS):
+            noise = 0.06 * rng.normal(size=weights.shape).astype(np.float32) * (attempt > 0)
+            noise = (noise + noise[..., ::-1]) / 2 if self.symmetric else noise
+            shapes = self._outline(np.asarray(_on_mask(weights + noise)), paints)
+            rgba = sample_picture(shapes.picture, u, v, 0)
+            errors = abs((rgba[..., :3] @ LUMA - MID_GREY) * rgba[..., 3] - wanted) / MID_GREY
+            tried.append((float(np.average(errors, weights=weight * self._allowed)), shapes))
+            if tried[-1][0] < FAITHFUL:
+                break
+        return min(tried, key=lambda each: each[0])[1]
 
     def between_rounds(self, params: Fields) -> Fields:
         """Fits the fields to their finished shapes, so that the next round makes up for the cleaning."""
@@ -255,7 +271,7 @@ def _basis(points: Numbers, centres: np.ndarray) -> Float[Array, "centres points
     return (jnp.maximum(2 - gaps, 0) ** 3 - 4 * jnp.maximum(1 - gaps, 0) ** 3) / 6
 
 
-def _at_points(weights: Numbers, u: Field, v: Field) -> Float[Array, "paints points"]:
+def _at_points(weights: Numbers, u: Field, v: Field) -> Float[Numbers, "paints points"]:
     """The fields, interpolated from a finer grid: a row of splines for each point would take far longer."""
     down, across = (np.linspace(w[1], w[-2], _FINER * (len(w) - 3) + 1, dtype="f") for w in (_DOWN, _ACROSS))
     fine = jnp.einsum(
