@@ -35,6 +35,7 @@ FLAGS = {
     "baseline_learning_rate": Flag(
         NUMBER, "Of the paper's method. Default: 0.3 in the flat race, 0.1 in the judged one."
     ),
+    "patience": Flag(INTEGER, "Restarts without a gain that end the judged race's baseline. Default: 16."),
     "run_baseline": Flag(SWITCH, "Run PyTorch to the goal on a CPU too, in place of an estimate."),
     "pairs": shared.PAIRS,
     **shared.PREPARATION,

@@ -23,6 +23,6 @@ PREPARATION = {
 }
 
 MACHINE = {
-    "precision": Flag(TEXT, "Of the search: `auto` (default), `float32` or `bfloat16`. Scores are float32."),
+    "precision": Flag(TEXT, "Of the search: `auto` (default), `float32` or `bfloat16`. Rates are float32's."),
     "chunk": Flag(INTEGER, "Faces in a network at once, on each device. Default: to suit the device."),
 }

@@ -28,7 +28,9 @@ FLAGS = {
     ),
     "steps": Flag(INTEGER, "Steps of a restart that lasts through every round."),
     "batch": Flag(INTEGER, "Faces in a step of the last round. Earlier rounds scale with it."),
-    "models_per_step": Flag(INTEGER, "How many of an ensemble's models each step uses. They take turns."),
+    "models_per_step": Flag(
+        INTEGER, "How many models each step uses, in turn. Default: 2 for `quick` bands, 1 for regions."
+    ),
     "learning_rate": Flag(NUMBER, "Of the first round, as a share of each number's range."),
     "focus": Flag(
         NUMBER, "How much gradients favour faces and models that still match. Default: 3; `paper` has 0."

@@ -76,7 +76,13 @@ class JudgedQuality:
 
 
 def measure_judged_quality(
-    race: Race, seeds: int, learning_rate: float, flags: Json, precision: str, run_baseline: bool
+    race: Race,
+    seeds: int,
+    learning_rate: float,
+    flags: Json,
+    precision: str,
+    run_baseline: bool,
+    patience: int,
 ) -> JudgedQuality:
     """`race` has every model, and the judge. `flags` are for our searches alone."""
     speeds = {
@@ -87,7 +93,10 @@ def measure_judged_quality(
     plain = {name: each["plain"] for name, each in speeds.items() if "plain" in each}
     has_baseline = len(plain) == len(speeds)
     order = sorted(speeds, key=lambda name: -speeds[name]["plain" if has_baseline else "ours"])
-    runs = [_paper(race, order, seed, learning_rate, run_baseline and has_baseline) for seed in range(seeds)]
+    runs = [
+        _paper(race, order, seed, learning_rate, run_baseline and has_baseline, patience)
+        for seed in range(seeds)
+    ]
     level = statistics.median(min(restart.rate for restart in run) for run in runs)
     goal, stages = level + CLOSE, {}
     records = [list(_records(race, run, goal)) for run in runs]
@@ -129,7 +138,7 @@ class _Restart(NamedTuple):
 
 
 def _paper(
-    race: Race, order: Sequence[str], seed: int, learning_rate: float, in_torch: bool
+    race: Race, order: Sequence[str], seed: int, learning_rate: float, in_torch: bool, patience: int
 ) -> list[_Restart]:
     """Every model and family in turn, the fastest model first, until the best rate stops falling."""
     turn, done = list(itertools.product(PAPER_FAMILIES[::-1], order)), list[_Restart]()
@@ -142,7 +151,7 @@ def _paper(
         rates.append(race.rate_unless_above(snapshots[-1].pattern, min(rates, default=1)))
         done.append(_Restart(model, snapshots, rates[-1]))
         note(f"The paper's method, seed {seed}: {family} on {model} leave {rates[-1]:.2f}.")
-        if min(rates[: -max(PATIENCE, len(turn))], default=math.inf) < min(rates) + LEAST_GAIN:
+        if min(rates[: -max(patience, len(turn))], default=math.inf) < min(rates) + LEAST_GAIN:
             break
     return done
 

@@ -55,6 +55,7 @@ def make_personal_task(
         settings.focus,
         settings.optimiser,
         [starts],
+        adam=True,  # in so few steps from a good start, it gets further than the shapes' own optimiser
     )
 
 

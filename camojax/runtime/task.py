@@ -69,6 +69,7 @@ class Task:
     focus: float = 0
     optimiser: optax.GradientTransformation | None = None
     given_starts: Sequence[Params] = ()  # in place of random ones
+    adam: bool = False  # in place of the space's own optimiser
 
     @cached_property
     def starts(self) -> list[Params]:
@@ -86,7 +87,7 @@ class Task:
     def optimiser_for(self, space: Space) -> optax.GradientTransformation:
         """The user's, or else the space's own at the schedule's learning rates."""
         rounds = tuple((stage.steps, stage.learning_rate) for stage in self.schedule.rounds)
-        return self.optimiser or default_optimiser(space, rounds)
+        return self.optimiser or default_optimiser(space, rounds, self.adam)
 
     def objective(self, population: Population) -> Objective:
         """The arrays and functions that a population's gradients are computed from."""

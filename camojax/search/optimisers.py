@@ -12,8 +12,13 @@ from camojax.types import Params
 
 
 @lru_cache(64)  # the same object again, so that its step is not compiled again
-def default_optimiser(space: Space, rounds: tuple[tuple[int, float], ...]) -> optax.GradientTransformation:
-    """Adam, or the space's own `preconditioner`, with cosine annealing within each (steps, learning rate)."""
+def default_optimiser(
+    space: Space, rounds: tuple[tuple[int, float], ...], adam: bool = False
+) -> optax.GradientTransformation:
+    """The space's `preconditioner`, with cosine annealing within each round of (steps, learning rate).
+
+    That is Adam for most spaces, and for all if `adam` is set.
+    """
     rates = np.concatenate([rate * (1 + np.cos(np.pi * np.arange(n) / n)) / 2 for n, rate in rounds])
 
     def scale(updates: Params, params: Params) -> Params:
@@ -21,7 +26,7 @@ def default_optimiser(space: Space, rounds: tuple[tuple[int, float], ...]) -> op
         return jax.tree.map(jnp.multiply, scales, updates)
 
     return optax.chain(
-        space.preconditioner,
+        optax.scale_by_adam() if adam else space.preconditioner,
         optax.stateless(scale),
         optax.scale_by_learning_rate(lambda count: jnp.asarray(rates, jnp.float32)[count]),
     )

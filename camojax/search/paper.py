@@ -30,7 +30,7 @@ def algorithm_1(
     `loss_fn` returns the loss and the rate, as `flat_loss` does. `batches` gives one batch for each step.
     """
     space = as_space(space)
-    adam = default_optimiser(space, ((steps, learning_rate),))
+    adam = default_optimiser(space, ((steps, learning_rate),), adam=True)
 
     @jax.jit
     def iterate(state: SearchState, best: Best, batch: Any, weights: Weights) -> tuple[SearchState, Best]:

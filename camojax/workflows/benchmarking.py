@@ -17,7 +17,7 @@ from camojax.benchmark.embedding import measure_embedding
 from camojax.benchmark.engine import Engine, measure_scaling, time_starts
 from camojax.benchmark.equal_work import EqualWork, geometric_means, measure_equal_work
 from camojax.benchmark.gpu_targets import load_cuda_plugin
-from camojax.benchmark.judged_quality import measure_judged_quality
+from camojax.benchmark.judged_quality import PATIENCE, measure_judged_quality
 from camojax.benchmark.race import GOAL, Race
 from camojax.benchmark.results import BenchmarkResults
 from camojax.benchmark.time_to_quality import measure_time_to_quality
@@ -71,6 +71,7 @@ def benchmark(
     seeds: int = 9,
     goal: float = GOAL,
     baseline_learning_rate: float | None = None,
+    patience: int = PATIENCE,
     run_baseline: bool | None = None,
     chunk: int | None = None,
     precision: str = "auto",
@@ -96,6 +97,7 @@ def benchmark(
     require_range("repeats", repeats, 1, 100)
     require_range("seconds", seconds, 0, 600)
     require_range("seeds", seeds, 1, 1000)
+    require_range("patience", patience, 1, 10_000)
     require_range("goal", goal, 0, 1)
     if baseline_learning_rate is not None:
         require_range("baseline_learning_rate", baseline_learning_rate, 1e-6, 1)
@@ -151,7 +153,7 @@ def benchmark(
                 on_all = replace(race, models=calibrated, in_bfloat16=tuning.bfloat16, judge=judge)
             if "time_to_judged_quality" in parts:
                 rate = baseline_learning_rate or JUDGED_LEARNING_RATE
-                raced = measure_judged_quality(on_all, repeats, rate, flags, precision, for_real)
+                raced = measure_judged_quality(on_all, repeats, rate, flags, precision, for_real, patience)
                 record(time_to_judged_quality=raced)
             if "transfer" in parts:
                 record(

@@ -95,7 +95,7 @@ def test_the_judged_race_stops_the_baseline_when_it_stalls_and_credits_its_first
 
     monkeypatch.setattr(judged_quality, "_counted", restart)
     scripted = mock.Mock(rate_unless_above=lambda pattern, bound: pattern)
-    run = judged_quality._paper(scripted, ["fast", "slow"], 0, 0.1, False)
+    run = judged_quality._paper(scripted, ["fast", "slow"], 0, 0.1, False, 16)
     assert [each.model for each in run] == ["fast", "slow"] * 9
     curve = judged_quality._timed(judged_quality._records(scripted, run, 0.73), {"fast": 100, "slow": 4}, 2)
     entrant = judged_quality._entrant([curve], 0.73, 5)
