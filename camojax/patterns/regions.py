@@ -129,7 +129,8 @@ class Regions(Space):
     def finalise(self, params: Fields) -> Shapes:
         """Traces outlines that a hand can paint, within the coverage.
 
-        Cleaning one sliver can open a large hole, so it keeps the most faithful of a few nudged attempts.
+        Cleaning one sliver can open a large hole, so it keeps the most faithful of a few nudged attempts,
+        among those that leave no sliver.
         """
         weights, colours = super().finalise(params)
         paints, rng = np.asarray(self._paints(colours)).round(), np.random.default_rng(0)
@@ -142,7 +143,8 @@ class Regions(Space):
             shapes = self._outline(np.asarray(_on_mask(weights + noise)), paints)
             rgba = sample_picture(shapes.picture, u, v, 0)
             errors = abs((rgba[..., :3] @ LUMA - MID_GREY) * rgba[..., 3] - wanted) / MID_GREY
-            tried.append((float(np.average(errors, weights=weight * self._allowed)), shapes))
+            error = float(np.average(errors, weights=weight * self._allowed))
+            tried.append((error + shapes.has_slivers, shapes))
             if tried[-1][0] < FAITHFUL:
                 break
         return min(tried, key=lambda each: each[0])[1]

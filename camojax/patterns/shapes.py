@@ -56,6 +56,24 @@ class Shapes:
         cover = cv2.resize(self.picture[..., 3], (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
         return float(cover[mean_skin()].mean() / 255)
 
+    @cached_property
+    def has_slivers(self) -> bool:
+        """Whether a mark or a gap reaches further from where the brush fits than the tip of a corner does."""
+        painted, pixel_mm = self.picture[..., 3] > 127, MASK_MM * MASK_SIDE / SIDE
+        paints = [
+            painted & (self.picture[..., :3] == c[None, None]).all(axis=2)
+            for c in np.unique(self.colours, axis=0)
+        ]
+
+        def distance(region: np.ndarray) -> np.ndarray:
+            return cv2.distanceTransform(region.view(np.uint8), cv2.DIST_L2, 0) * pixel_mm
+
+        def overhang(region: np.ndarray) -> float:
+            centres = distance(region) >= MIN_FEATURE_MM / 2
+            return float(distance(~centres)[region].max(initial=0)) - MIN_FEATURE_MM / 2
+
+        return max(map(overhang, (painted, ~painted))) > 1.2 or any(overhang(each) > 3.2 for each in paints)
+
     def to_json(self) -> list[Json]:
         """For a pattern's file."""
         pairs = zip(self.colours.astype(int).tolist(), self.outlines, strict=True)
