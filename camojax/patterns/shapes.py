@@ -72,7 +72,7 @@ class Shapes:
             centres = distance(region) >= MIN_FEATURE_MM / 2
             return float(distance(~centres)[region].max(initial=0)) - MIN_FEATURE_MM / 2
 
-        return max(map(overhang, (painted, ~painted))) > 1.2 or any(overhang(each) > 3.2 for each in paints)
+        return max(map(overhang, (painted, ~painted))) > 1.4 or any(overhang(each) > 3.2 for each in paints)
 
     def to_json(self) -> list[Json]:
         """For a pattern's file."""
