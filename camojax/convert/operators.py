@@ -37,7 +37,13 @@ def _plain(function: Callable[..., Array]) -> Operator:
 
 
 def _binary(function: Callable[[Array, Array], Array]) -> Operator:
-    return lambda node, *inputs: reduce(function, jnp.broadcast_arrays(*inputs))
+    """Only ranks are made equal: XLA would keep a bias that was broadcast in full, and read it all."""
+
+    def apply(node: Node, *inputs: Array) -> Array:
+        rank = max(x.ndim for x in inputs)
+        return reduce(function, (lax.broadcast_to_rank(x, rank) for x in inputs))
+
+    return apply
 
 
 def _cast(node: Node, x: Array) -> Array:

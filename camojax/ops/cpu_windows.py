@@ -13,7 +13,9 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, DTypeLike, Float
+
+from camojax.ops.platforms import on_cpu
 
 Maps: TypeAlias = Float[Array, "batch *_space _channels"]  # layers keep only the batch
 Sizes: TypeAlias = tuple[int, ...]  # one for each spatial axis
@@ -56,11 +58,20 @@ def _crop_to_input(spread: Maps, sides: Sizes, padding: Padding) -> Maps:
     return pad(spread, [(-low, side + low - size) for size, side, (low, _) in sizes])
 
 
+def cast(x: Float[Array, "*shape"], dtype: DTypeLike) -> Float[Array, "*shape"]:
+    """`astype` without a gradient. XLA's own rounding to bfloat16 halves the speed of a CPU's loop."""
+    if not (on_cpu() and x.dtype == jnp.float32 and dtype == jnp.bfloat16):
+        return x.astype(dtype)
+    # Half of the last place is added as a float, since a carry in the bits could turn NaN into zero.
+    power = lax.bitcast_convert_type(x.view(jnp.uint32) & jnp.uint32(0xFF800000), jnp.float32)
+    return ((x + power * 2**-8).view(jnp.uint32) >> 16).astype(jnp.uint16).view(dtype)
+
+
 def product(
     x: Float[Array, "*batch inputs"], matrix: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*batch outputs"]:
     """Multiplies in the matrix's type, and sums in x's."""
-    rows = x.reshape(-1, x.shape[-1]).astype(matrix.dtype)
+    rows = cast(x.reshape(-1, x.shape[-1]), matrix.dtype)
     return jnp.dot(rows, matrix, preferred_element_type=x.dtype).reshape(*x.shape[:-1], -1)
 
 

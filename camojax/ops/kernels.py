@@ -181,7 +181,7 @@ def _pool(
 
 
 def _scale_unless(kept: Bool[Array, "*shape"], x: Array, slope: Array) -> Float[Array, "*shape"]:
-    return jnp.where(kept, x, x * jnp.broadcast_to(slope, x.shape).astype(x.dtype))
+    return jnp.where(kept, x, x * lax.broadcast_to_rank(slope, x.ndim).astype(x.dtype))
 
 
 @jax.custom_jvp

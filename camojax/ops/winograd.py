@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from camojax.ops.cpu_windows import Maps, Padding
+from camojax.ops.cpu_windows import Maps, Padding, cast
 from camojax.ops.gathering import pick, run_layer, weighted_sum
 
 # Along one axis, each of a tile's 4 transformed inputs is the sum of 2 pixels with signs,
@@ -43,7 +43,7 @@ def _conv(maps: Maps, taps: Float[Array, "16 inputs outputs"], padding: Padding)
             [face, 2 * y + _PIXELS[a, i] - top, 2 * x + _PIXELS[b, j] - left], maps.shape[:-1]
         )
         pixels.append((taken, inside * _PIXEL_SIGNS[a, i] * _PIXEL_SIGNS[b, j]))
-    transformed = weighted_sum(maps, pixels).astype(taps.dtype).reshape(16, -1, inputs)
+    transformed = cast(weighted_sum(maps, pixels), taps.dtype).reshape(16, -1, inputs)
     products = jnp.matmul(transformed, taps, preferred_element_type=maps.dtype)
 
     face, y, x = np.indices((count, rows, columns), sparse=True)
