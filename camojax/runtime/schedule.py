@@ -104,6 +104,6 @@ SHAPE_SCHEDULES = {
         (Round(32, 24, 4, 0.3), Round(6, 240, 8, 0.3), Round(2, 500, 16, 0.2), Round(2, 160, 16, 0.07)),
         models=1,
     ),
-    # One step picks among the published patterns. Many more after it would overfit a few photos.
-    "personal": Schedule((Round(6, 1, 8, 0.02), Round(1, 60, 4, 0.2), Round(1, 30, 4, 0.1))),
+    # One step picks among the published patterns.
+    "personal": Schedule((Round(6, 1, 8, 0.02), Round(1, 150, 8, 0.3), Round(1, 42, 8, 0.1)), models=1),
 }

@@ -1,10 +1,13 @@
 """Measures personal patterns on LFW, by a model and on photos that their runs never had.
 
-CAMOJAX_PERSONAL overrides parts of `USUAL`, as in "variants=5 part=test searched=opencv-sface,edgeface_xs".
+The models take turns to be left out, one for each person. CAMOJAX_PERSONAL overrides parts of `USUAL`, as in
+"people=20 part=test".
 """
 
+import itertools
 import os
 import shutil
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +25,7 @@ from camojax.metrics.thresholds import false_accept_threshold
 from camojax.personal.starts import published_patterns
 from camojax.personal.variants import across_variants, embed_variants, linked
 
-USUAL = "people=4 variants=1 part=validation searched=edgeface_xs left_out=mobilefacenet"
+USUAL = "people=4 variants=1 part=validation models=mobilefacenet,edgeface_xs,dlib,opencv-sface"
 FOLDS = {"validation": slice(4201, 4801), "test": slice(4801, 6001)}  # lines of pairs.txt
 LEAST_PHOTOS, MOST_PHOTOS, HELD_BACK = 6, 10, 2
 
@@ -54,42 +57,52 @@ def share(outcomes):
 @pytest.mark.slow
 def test_personal_patterns_beat_the_published_ones(data, assets, tmp_path):
     wanted = dict(word.split("=") for word in f"{USUAL} {os.environ.get('CAMOJAX_PERSONAL', '')}".split())
-    *searched, left_out = (
+    recognisers = [
         load_recogniser(path if (path := data / "models" / f"{name}.onnx").exists() else name)
-        for name in [*wanted["searched"].split(","), wanted["left_out"]]
-    )
+        for name in wanted["models"].split(",")
+    ]
     names = lay_out(data, tmp_path / "all", wanted["part"])[: int(wanted["people"])]
     faces, variants, published = load_faces(tmp_path / "all"), int(wanted["variants"]), published_patterns()
     everybody, judge = np.arange(len(faces.names)), Judge(faces, seed=1)
-    model = CalibratedModel(
-        left_out, faces, left_out.threshold, "stored", None, CleanEmbeddings(left_out), album=everybody
-    )
-    truth, estimates, links = [], [], {"refitted": [], "the model's own": []}
-    for name in names:
+    models = [
+        CalibratedModel(each, faces, each.threshold, "stored", None, CleanEmbeddings(each), album=everybody)
+        for each in recognisers
+    ]
+    labels = [*(f"own {n + 1}" for n in range(variants)), *(named.name for named in published)]
+    outcomes, estimates = defaultdict(list), defaultdict(list)
+    for name, left_out in zip(names, itertools.cycle(models)):
         album = everybody[[photo.startswith(f"{name}/") for photo in faces.names]]
         (given := tmp_path / "given" / name).mkdir(parents=True)
         for index in album[:-HELD_BACK]:
             shutil.copy(faces.paths[index], given)
+        searched = [model.recogniser for model in models if model is not left_out]
         results = workflows.sweep(faces=given, models=searched, variants=variants, out=tmp_path / name)
-        estimates.append(results["personal"]["estimate"]["by_any"]["rate"])
-        winners, tests = load_patterns(tmp_path / name), album[-HELD_BACK:]
+        estimates["first line"].append(results["personal"]["estimate"]["by_any"]["rate"])
+        estimates["left-out model"].append(results["personal"]["left_out"]["rate"])
+        tests, overlays = (
+            album[-HELD_BACK:],
+            [p.overlay for p in (*load_patterns(tmp_path / name), *published)],
+        )
         pairs = Pairs(tests, album[:HELD_BACK], np.ones(HELD_BACK, bool), np.zeros(HELD_BACK, int))
-        overlays = [named.overlay for named in (*winners, *published)]
-        truth.append(recognised(judge.score([model], pairs, overlays).similarities[0], model.threshold))
+        tables = judge.score(models, pairs, overlays).similarities
+        matched = {m: recognised(table, m.threshold) for m, table in zip(models, tables, strict=True)}
+        for label, row in zip(labels, matched.pop(left_out), strict=True):
+            outcomes[label, "left out"].append(row)
+            outcomes[label, f"left out, {left_out.name}"].append(row)
+        for label, rows in zip(labels, np.swapaxes([*matched.values()], 0, 1), strict=True):
+            outcomes[label, "searched on"].append(rows.ravel())
+            outcomes[label, "searched on, any"].append(rows.any(axis=0))
         if variants > 1:
-            strangers = np.setdiff1d(everybody, album)[::2]
-            (own,), (others,) = (
-                embed_variants([model], judge, overlays[:variants], i) for i in (album, strangers)
-            )
-            links["refitted"].append(linked(refitted(model, own, others), own, album, tests))
-            links["the model's own"].append(linked(model, own, album, tests))
+            strangers = np.setdiff1d(everybody, album)[::4]
+            painted = (embed_variants(models, judge, overlays[:variants], i) for i in (album, strangers))
+            for model, own, others in zip(models, *painted, strict=True):
+                role = "left out" if model is left_out else "searched on"
+                for threshold, each in {"refitted": refitted(model, own, others), "own": model}.items():
+                    outcomes[f"linked at the {threshold} threshold", role].append(
+                        linked(each, own, album, tests)
+                    )
 
-    rows = np.swapaxes(truth, 0, 1)
-    print(f"\n{wanted}\nStill recognised by {model.name}:")
-    for named, row in zip((*winners, *published), rows, strict=True):
-        seen = " (its search saw the model)" * named.has_seen(model.name, left_out.digest)
-        print(f"  {named.name if named in published else 'own'}: {share(row)}{seen}")
-    print(f"The runs' own estimate, on average: {np.mean(estimates):.2f}")
-    for threshold, outcomes in links.items() if variants > 1 else ():
-        print(f"Pairs in different variants that match, at {threshold} threshold: {share(outcomes)}")
-    assert rows[0].mean() <= rows[variants:].mean(axis=(1, 2)).min()
+    print(f"\n{wanted}", *(f"{key}: {share(rows)}" for key, rows in sorted(outcomes.items())), sep="\n")
+    print("The runs' own estimates:", {kind: round(np.mean(each), 2) for kind, each in estimates.items()})
+    own, *others = (np.mean(outcomes[label, "left out"]) for label in (labels[0], *labels[variants:]))
+    assert own <= min(others)
