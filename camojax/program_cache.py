@@ -85,10 +85,5 @@ def load_trace(function: Callable[..., Any], name: str, tree: Any, shapes: tuple
 
 @functools.cache
 def _version() -> str:
-    """Changes with JAX, and with any source file that a network's trace may come from."""
-    package = Path(__file__).parent
-    sources = [Path(__file__), package / "search" / "objective.py", package / "runtime" / "hoisting.py"]
-    sources += sorted(
-        path for name in ("ops", "convert", "recognisers") for path in (package / name).rglob("*.py")
-    )
-    return hash_values(jax.__version__, *map(hash_file, sources))
+    """Changes with JAX, and with any of our source files."""
+    return hash_values(jax.__version__, *map(hash_file, sorted(Path(__file__).parent.rglob("*.py"))))

@@ -193,7 +193,7 @@ def _fit(
     return threshold, source, accuracy(similarities, pairs.same, threshold)
 
 
-def spread_over(pairs: Pairs, most: int) -> Pairs:
+def spread_over(pairs: Pairs, most: int | None) -> Pairs:
     """At most `most` pairs, in a fixed shuffled order: lists come sorted by person."""
     return pairs.take(np.random.default_rng(0).permutation(len(pairs.first))[:most])
 

@@ -134,7 +134,7 @@ class Evaluation:
             model.painted.clear()
         judge, tables = self.judge, np.array(flat)
         gains += self._judged_gains(models, judge) if judge else []
-        summary = summarise(models, self.split, self.patterns, self.seed, judge, tables, gains)
+        summary = summarise(models, self.split, self.patterns, self.seed, judge, tables, self.random, gains)
         if judge and summary.judged:
             summary.judged.opacities.update(self._judge_opacities(models, judge))
             tables = judge.score(models, self.pairs, self.rows[:2]).similarities
@@ -146,7 +146,7 @@ class Evaluation:
 
     def _judged_gains(self, models: Sequence[CalibratedModel], judge: Judge) -> Iterator[Gain]:
         """Each pattern against random paint from its own space."""
-        random, pairs = {}, self.pairs
+        random, pairs = {self.controls.space_of[self.patterns[0].name]: self.random}, self.pairs
         for named in self.patterns:
             if (space := self.controls.space_of[named.name]) not in random:
                 random[space] = random_paint(named, pairs, self.seed)

@@ -17,7 +17,7 @@ from camojax.errors import InputError
 from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.judge_wording import judge_notes
 from camojax.evaluation.scenes import MARGIN, Paintable, Scene, Texture, make_scene, render_texture
-from camojax.faces.alignment import TEMPLATE, Crop, Photo, Transform, move_points, view, warp
+from camojax.faces.alignment import Crop, Photo, Transform, drift, view, warp
 from camojax.faces.canonical import load_mean_face
 from camojax.faces.collection import Faces, Pairs
 from camojax.faces.detection import align_photo
@@ -218,8 +218,7 @@ class Judge:
             return warp(photo, true)
         if (found := align_photo(photo, self._detector, upright=True)) is None:
             return None
-        drift = move_points(TEMPLATE, found.transform @ np.linalg.inv(true)) - TEMPLATE
-        return found.crop if np.linalg.norm(drift, axis=1).mean() <= MAX_DRIFT else None
+        return found.crop if drift(found.transform, true) <= MAX_DRIFT else None
 
     def _make_scene(self, index: int) -> Scene:
         faces, crop = self.faces, self.faces.crops[index]
@@ -227,17 +226,11 @@ class Judge:
             photo, transform = found
         else:
             self._padded.add(index)
-            photo, transform = (
-                np.pad(crop, [(MARGIN, MARGIN)] * 2 + [(0, 0)], "edge"),
-                view(MARGIN, MARGIN, 1),
-            )
-        mesh = (
-            self._find_mesh(crop)
-            if self._find_mesh
-            else None
-            if faces.meshes is None
-            else faces.meshes[index]
-        )
+            photo = np.pad(crop, [(MARGIN, MARGIN)] * 2 + [(0, 0)], "edge")
+            transform = view(MARGIN, MARGIN, 1)
+        mesh = None if faces.meshes is None else faces.meshes[index]
+        if self._find_mesh:
+            mesh = self._find_mesh(crop)
         by_mesh = self._mean_face is not None and faces.mask_kind in ("mesh", "drawn")
         exposure = measure_exposure(crop, faces.masks[index], mesh)
         mask = None if by_mesh else faces.masks[index]

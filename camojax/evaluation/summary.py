@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from camojax.evaluation import wording
-from camojax.evaluation.calibration import CalibratedModel
+from camojax.evaluation.calibration import CalibratedModel, spread_over
 from camojax.evaluation.judge import Judge, JudgedRates
 from camojax.evaluation.scoring import Rows, score_flat
 from camojax.faces.collection import Pairs, Split
@@ -114,6 +114,7 @@ def summarise(
     seed: int,
     judge: Judge | None = None,
     flat: Float[np.ndarray, "models rows pairs"] | None = None,
+    random: Sequence[Overlay] = (),
     gains: Sequence[wording.Gain] = (),
     held_out: Rows = (),
     control_pairs: int | None = None,
@@ -121,16 +122,18 @@ def summarise(
     """Scores patterns on the test people. A judge's scores decide the verdict, warnings and histograms.
 
     Args:
-        flat: The flat scores of `random_paint` and then of each pattern, if the caller has them already.
+        flat: The flat scores of `random` and then of each pattern, if the caller has them already.
+        random: What `random_paint` gave for all the pairs, with `flat`.
         gains: Further comparisons with controls, to warn of.
         held_out: To score in place of each pattern, where that was searched on the test photos.
-        control_pairs: The most pairs that get random paint. By default, all do.
+        control_pairs: The most pairs that get random paint, and the most pairs of strangers to embed.
     """
-    pairs, same, lead = split.report.matching, split.report.same, patterns[0].name
+    pairs, lead = split.report.matching, patterns[0].name
+    strangers = spread_over(split.report.take(~split.report.same), control_pairs)
     rows: Rows = held_out or [named.overlay for named in patterns]
     sample = np.sort(np.random.default_rng(0).permutation(len(pairs.first))[:control_pairs])
     few = pairs.take(sample)
-    control = [random_paint(patterns[0], few, seed)]
+    control = [random or random_paint(patterns[0], few, seed)]
     if flat is None:
         flat_random, flat = score_flat(models, few, control)[:, 0], score_flat(models, pairs, rows)
     else:
@@ -144,19 +147,20 @@ def summarise(
 
     estimates, histograms, gains = {}, {}, list(gains)
     warnings = [text for named in patterns for text in wording.search_warnings(named, split.protocol)]
-    for model, (on_flat, *_), (painted, *_), random_on_flat, random in zip(
+    for model, (on_flat, *_), (painted, *_), random_on_flat, at_random in zip(
         models, flat, deciding, flat_random, deciding_random, strict=True
     ):
-        clean = model.clean_similarities(split.report)
-        series = {"clean": clean[same], "random": random_on_flat, "painted": on_flat}
-        series |= {"judged_random": random, "judged": painted} if judge else {}
+        clean = model.clean_similarities(pairs)
+        series = {"clean": clean, "random": random_on_flat, "painted": on_flat}
+        series |= {"judged_random": at_random, "judged": painted} if judge else {}
         estimates[model.name] = {k: model.rate(v, few if "random" in k else pairs) for k, v in series.items()}
-        shown = {"clean": clean[same], "random": random, "painted": painted}
-        histograms[model.name] = histogram({"different people": clean[~same], **shown}, model.threshold)
-        gains.append(wording.Gain(model.name, lead, "random", model.difference(painted[sample], random, few)))
-    for model, own, random in zip(models, flat + deciding, flat_random + deciding_random, strict=True):
+        shown = {"different people": model.clean_similarities(strangers), "clean": clean}
+        histograms[model.name] = histogram(shown | {"random": at_random, "painted": painted}, model.threshold)
+        gain = model.difference(painted[sample], at_random, few)
+        gains.append(wording.Gain(model.name, lead, "random", gain))
+    for model, own, at_random in zip(models, flat + deciding, flat_random + deciding_random, strict=True):
         warnings += wording.not_a_number_warnings(
-            model.name, np.sum(~np.isfinite(np.append(own, random))).item()
+            model.name, np.sum(~np.isfinite(np.append(own, at_random))).item()
         )
 
     described = {}

@@ -44,6 +44,12 @@ def move_points(points: Float[np.ndarray, "*n 2"], transform: Transform) -> Floa
     return points @ transform[:2, :2].T + transform[:2, 2]
 
 
+def drift(transform: Transform, other: Transform) -> float:
+    """How far apart two alignments put a face's landmarks, in crop pixels."""
+    moved = move_points(TEMPLATE, transform @ np.linalg.inv(other))
+    return float(np.linalg.norm(moved - TEMPLATE, axis=1).mean())
+
+
 def warp(
     image: UInt8[np.ndarray, "height width *channels"],
     transform: Transform,

@@ -12,7 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from camojax.faces.alignment import TEMPLATE, Photo, Transform, fit_transform, move_points, warp, zoom_of
+from camojax.faces.alignment import (
+    TEMPLATE,
+    Photo,
+    Transform,
+    drift,
+    fit_transform,
+    move_points,
+    warp,
+    zoom_of,
+)
 from camojax.faces.detection import (
     TURNS,
     Aligned,
@@ -33,6 +42,7 @@ from camojax.types import CROP
 FAINT_SCORE = 0.02  # at which YuNet still sees a trace of nearly every painted face
 LIKELY_SCORE = 0.3  # a trace this strong may be the wearer, wherever it is
 MOST_TRACES = 8
+MAX_DISAGREEMENT = 7  # crop pixels between the detector and the mesh, which on bare faces differ by about 2
 
 
 class Doubt(Enum):
@@ -96,7 +106,9 @@ class FaceFinder:
         starts += [fit_transform(landmarks_of(row)) for row in rows]
         meshed = [self._by_mesh(photo, self._by_mesh(photo, start)) for start in starts]
         doubt = _doubt(photo, faces, traces) if faces else Doubt.NO_FACE
-        return Candidates(photo, [*starts, *meshed], doubt or (None if all(confirmed) else Doubt.UNLOCATED))
+        if not doubt and (not all(confirmed) or drift(meshed[0], starts[0]) > MAX_DISAGREEMENT):
+            doubt = Doubt.UNLOCATED
+        return Candidates(photo, [*starts, *meshed], doubt)
 
     def is_aside(self, path: Path) -> bool:
         """For an unpainted photo with a face: whether that face is far from the middle."""

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from camojax.errors import InputError, require_choice
-from camojax.faces.alignment import TEMPLATE, Photo, move_points, zoom_of
+from camojax.faces.alignment import Photo, drift, zoom_of
 from camojax.faces.detection import YUNET, Aligned, Detector, YuNet, align_photo
 from camojax.faces.likeness import ALIGNED_LIKENESS, likeness
 from camojax.faces.masks import Mask, drawn_mask, mesh_mask, place_drawn_mask, read_mask
@@ -154,8 +154,7 @@ class FacePreprocessor:
         aligned = align_photo(photo, detector)
         if aligned is None:
             raise UnusablePhoto(path, NO_FACE)
-        moved = np.linalg.norm(move_points(TEMPLATE, aligned.transform) - TEMPLATE, axis=1).mean()
-        if may_be_crop and moved < _CROP_TOLERANCE:
+        if may_be_crop and drift(aligned.transform, np.eye(3)) < _CROP_TOLERANCE:
             return unchanged
         if zoom_of(aligned.transform) > 1 and max(photo_size(path) or [0]) > max(photo.shape):
             # A small face in a large photo needs the pixels that were left out.

@@ -19,7 +19,7 @@ from camojax.patterns.bands import MIN_WIDTH
 from camojax.patterns.colours import LUMA, MAX_PAINTS_IN_SHAPES, nearest_paints
 from camojax.patterns.palettes import Palette
 from camojax.patterns.pictures import REACH, grid, sample_picture
-from camojax.patterns.shapes import Labels, Shapes, make_paintable, trace
+from camojax.patterns.shapes import Labels, Shapes, contrast_error, make_paintable, trace
 from camojax.patterns.space import Space
 from camojax.patterns.zones import MASK_SIDE, Zones, look_up, mean_skin
 from camojax.types import Field, Json, Numbers, Rgba
@@ -31,8 +31,8 @@ _FINER = 3  # cells of the grid that a search samples, between two control point
 SLOPE = 6  # turns the width of an edge into a softmax's temperature
 WARM = 0.15  # the temperature that gradients see, so that a shape can appear where there is none
 DARK = 100  # luma, below which a paint counts as dark
-MID_GREY = 128
-MOST_CLEANINGS, FAITHFUL = 8, 0.035  # the second is a mean error in contrast, from 0 to 2
+MOST_CLEANINGS, NUDGE = 8, 0.06  # the second is the noise on the weights in each but the first
+FAITHFUL = 0.035  # a `contrast_error` that needs no further cleaning
 DISTINCT_CONTROLS = 100  # tracing takes time, so more controls than this repeat
 
 
@@ -134,17 +134,13 @@ class Regions(Space):
         """
         weights, colours = super().finalise(params)
         paints, rng = np.asarray(self._paints(colours)).round(), np.random.default_rng(0)
-        fields, (u, v) = np.asarray(_on_mask(weights)), grid(MASK_SIDE, REACH)
-        wanted = (paints @ LUMA - MID_GREY)[fields.argmax(axis=0)] * (fields.max(axis=0) > 0) * self._allowed
-        weight, tried = np.exp(-(u**2 + (v - 0.05) ** 2) / 0.08), []  # the middle matters most
+        fields, tried = np.asarray(_on_mask(weights)), []
+        wanted = (1 + fields.argmax(axis=0)) * (fields.max(axis=0) > 0)
         for attempt in range(MOST_CLEANINGS):
-            noise = 0.06 * rng.normal(size=weights.shape).astype(np.float32) * (attempt > 0)
+            noise = NUDGE * rng.normal(size=weights.shape).astype(np.float32) * (attempt > 0)
             noise = (noise + noise[..., ::-1]) / 2 if self.symmetric else noise
             shapes = self._outline(np.asarray(_on_mask(weights + noise)), paints)
-            rgba = sample_picture(shapes.picture, u, v, 0)
-            errors = abs((rgba[..., :3] @ LUMA - MID_GREY) * rgba[..., 3] - wanted) / MID_GREY
-            error = float(np.average(errors, weights=weight * self._allowed))
-            tried.append((error + shapes.has_slivers, shapes))
+            tried.append((contrast_error(shapes, wanted, paints, self._allowed) + shapes.has_slivers, shapes))
             if tried[-1][0] < FAITHFUL:
                 break
         return min(tried, key=lambda each: each[0])[1]

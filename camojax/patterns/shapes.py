@@ -15,7 +15,8 @@ import skimage.measure
 from jaxtyping import Bool, Float, UInt8
 from scipy import ndimage
 
-from camojax.patterns.pictures import REACH, SIDE, grid
+from camojax.patterns.colours import LUMA
+from camojax.patterns.pictures import REACH, SIDE, grid, sample_picture
 from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin
 from camojax.types import Json
 
@@ -24,6 +25,9 @@ Region: TypeAlias = Bool[np.ndarray, "280 280"]
 
 MIN_FEATURE_MM, MAX_SHAPES = 6, 20
 MAX_POINTS = 100_000  # in a file
+MID_GREY = 128
+_MIDDLE = 2 * 0.2**2  # twice the variance of the weight that the face's middle gets, in crop widths
+_MOST_OVERHANG_MM, _MOST_IN_A_CORNER_MM = 1.4, 3.2  # the second is for where paints meet
 _BRUSH = (np.hypot(*np.mgrid[-4:5, -4:5]) <= (MIN_FEATURE_MM / 2 + 0.4) / MASK_MM).view(np.uint8)
 
 
@@ -72,7 +76,9 @@ class Shapes:
             centres = distance(region) >= MIN_FEATURE_MM / 2
             return float(distance(~centres)[region].max(initial=0)) - MIN_FEATURE_MM / 2
 
-        return max(map(overhang, (painted, ~painted))) > 1.4 or any(overhang(each) > 3.2 for each in paints)
+        return max(map(overhang, (painted, ~painted))) > _MOST_OVERHANG_MM or any(
+            overhang(each) > _MOST_IN_A_CORNER_MM for each in paints
+        )
 
     def to_json(self) -> list[Json]:
         """For a pattern's file."""
@@ -132,6 +138,16 @@ def trace(labels: Labels, colours: Float[np.ndarray, "paints 3"]) -> Shapes:
                 paints.append(paint - 1)
                 outlines.append(kept)
     return Shapes(np.asarray(colours, np.float32)[paints], outlines)
+
+
+def contrast_error(
+    shapes: Shapes, labels: np.ndarray, colours: Float[np.ndarray, "paints 3"], where: Region
+) -> float:
+    """How far shapes are from a map, in light and dark, from 0 to 2. The middle of the face counts most."""
+    u, v = grid(MASK_SIDE, REACH)
+    rgba, wanted = sample_picture(shapes.picture, u, v, 0), np.append(0, colours @ LUMA - MID_GREY)[labels]
+    errors = abs((rgba[..., :3] @ LUMA - MID_GREY) * rgba[..., 3] - wanted) / MID_GREY
+    return float(np.average(errors, weights=np.exp(-(u**2 + (v - 0.05) ** 2) / _MIDDLE) * where))
 
 
 def _absorb(labels: Labels, unwanted: Region) -> Labels:

@@ -68,9 +68,10 @@ def benchmark_tables(results: BenchmarkResults) -> Iterator[Table]:
         yield tabulate("transfer", "Transfer", caption, ["pattern"], shares)
     if results.embed:
         speeds = (
-            ([name], {k: _spread(v) for k, v in vars(each).items()}) for name, each in results.embed.items()
+            ([name], {SIDES.get(side, side): _spread(rates) for side, rates in vars(each).items()})
+            for name, each in results.embed.items()
         )
-        yield tabulate("embed", "Embedding", "Faces a second, in float32.", ["model"], speeds)
+        yield tabulate("embed", "Faces embedded a second", "In float32.", ["model"], speeds)
     if rivals := results.without_gradients:
         caption = (
             f"The first model's rate on the validation people, at the cost of {rivals.forward_passes:,} "

@@ -48,7 +48,7 @@ def _further_tables(results: EvaluationResults) -> Iterator[Table]:
     yield tabulate("stages", "Order across stages", caption, ["stage", "and"], rows)
 
     for (key, title, column, *labels), caption in _SECTIONS.items():
-        caption += " Paint is laid flat here, which flatters it." * bool(results.judged)
+        title += " (flat paint)" * bool(results.judged)
         columns = {model: column(found) for model, found in results.evaluation.items()}
         yield tabulate(key, title, caption, labels, _rows(results, columns))
 

@@ -17,7 +17,7 @@ def group_table(results: EvaluationResults) -> Table:
         for row in results.groups
     ]
     caption = (
-        f"The share still recognised with {name}, {'judged' if results.judged else 'flat'}. "
+        f"The share still recognised with {name}, {'under the judge' if results.judged else 'flat'}. "
         "Skin tone is the lightness L* of a person's skin once each photo's exposure is taken out: a rough "
         "measure, which deep shade can lower."
     )
@@ -34,7 +34,8 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
         for each in comparisons
     ]
     title = f"Mean rates. The paper's pattern left {PAPER_FLAT} flat and {PAPER_REAL} on people"
-    labels, headings = ["pattern", "models", "flat mask"], ["opacity", "flat", "judged", "random, judged"]
+    labels = ["pattern", "models", "mask of the flat paint"]
+    headings = ["opacity", "pattern laid flat", "pattern under the judge", "random paint under the judge"]
     return Table("comparison", title, "", labels, headings, rows)
 
 

@@ -85,7 +85,9 @@ def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
         f"The share of {counted['total']:,} {results.unit}, of {people}, in which a face painted with {name} "
         "still matches another photo of that person. Lower is better for the wearer."
     )
-    caption += " The judge's rates come first, then the paper's kinder simulation." * bool(results.judged)
+    caption += " The judge's rates come first. Flat paint, as in the paper, flatters a pattern." * bool(
+        results.judged
+    )
     yield tabulate("rates", "Still recognised", caption, ["model"], rows)
 
     for stage in lead.rates if others or transfer else ():

@@ -146,8 +146,7 @@ def standings(task: Task, state: PopulationState, step: int) -> Indices:
 def count_evaluations(task: Task, states: list[PopulationState]) -> int:
     """One is one face through one model, forward and back."""
     faces = (int(task.schedule.samples_before[state.search.step].sum()) for state in states)
-    models = (len(task.schedule.models_at(0, len(population.models))) for population in task.populations)
-    return sum(map(operator.mul, faces, models))
+    return sum(map(operator.mul, faces, task.models_per_step))
 
 
 @dataclass(frozen=True)

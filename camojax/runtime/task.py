@@ -80,9 +80,12 @@ class Task:
     @property
     def evaluations(self) -> int:
         """Of the whole search, if nothing stops early."""
-        return self.schedule.evaluations * sum(
-            len(self.schedule.models_at(0, len(p.models))) for p in self.populations
-        )
+        return self.schedule.evaluations * sum(self.models_per_step)
+
+    @property
+    def models_per_step(self) -> list[int]:
+        """For each population."""
+        return [len(self.schedule.models_at(0, len(each.models))) for each in self.populations]
 
     def optimiser_for(self, space: Space) -> optax.GradientTransformation:
         """The user's, or else the space's own at the schedule's learning rates."""

@@ -87,11 +87,31 @@ def sweep(
         What results.json holds, and the folder as `out`. Of several processes, all but the first return {}.
         With `seeds`, what seeds.json holds.
     """
-    if seeds is not None:
-        options |= {"faces": faces, "models": models, "pairs": pairs, "protocol": protocol, "chunk": chunk}
-        options |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds, "on_step": on_step}
-        options |= {"distributed": distributed, "processes": processes, "process_id": process_id}
-        return sweep_seeds(sweep, seeds, out, options)
+    options |= {"faces": faces, "models": models, "pairs": pairs, "protocol": protocol, "chunk": chunk}
+    options |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds, "on_step": on_step}
+    options |= {"distributed": distributed, "processes": processes, "process_id": process_id}
+    if seeds is None:
+        return _one_sweep(show_results, out=out, **options)
+    return sweep_seeds(partial(_one_sweep, lambda results: note(results.verdict[0])), seeds, out, options)
+
+
+def _one_sweep(
+    show: Callable[[Headline], None],
+    *,
+    faces: str | Path | None,
+    models: Spec | Sequence[Spec],
+    out: str | Path | None,
+    pairs: str | Path | None,
+    protocol: str,
+    chunk: int | None,
+    precision: str,
+    checkpoint_seconds: float,
+    distributed: str | None,
+    processes: int | None,
+    process_id: int | None,
+    on_step: Callable[[StepReport], object] | None,
+    **options: Any,
+) -> Json:
     started = time.monotonic()
     preparation = take_fields(Preparation, options)
     options = {flag: value for flag, value in options.items() if value is not None}
@@ -158,7 +178,7 @@ def sweep(
         hosts.require_alike(record.flags | record.inputs)
         record.require_same(earlier, out)
         if hosts.anywhere(bool(folder and folder.is_finished)):
-            return _recall(folder.path) if folder else {}
+            return _recall(folder.path, show) if folder else {}
 
         if settings.realism == "camera" and split.faces.meshes is None:
             split = replace(split, notes=(*split.notes, NO_MESH))
@@ -188,7 +208,7 @@ def sweep(
                 raise
             raise stopped from None
 
-    show_results(results)
+    show(results)
     note(f"Wrote {folder.path}: the pattern is best.json and best.png, and report.html has the rest.")
     return as_json(results) | {"out": str(folder.path)}
 
@@ -211,9 +231,9 @@ def _fingerprints(models: Spec | Sequence[Spec], recognisers: Sequence[Recognise
     }
 
 
-def _recall(folder: Path) -> Json:
+def _recall(folder: Path, show: Callable[[Headline], None]) -> Json:
     try:
-        show_results(Headline.from_json(results := read_json(folder / RESULTS)))
+        show(Headline.from_json(results := read_json(folder / RESULTS)))
     except (AttributeError, LookupError, StopIteration, TypeError, ValueError):
         raise InputError(f"{folder / RESULTS} is damaged: delete it, and run this again.") from None
     note(f"The run in {folder} is finished already. For another, name a new --out.")

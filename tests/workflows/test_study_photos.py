@@ -81,6 +81,14 @@ def test_a_near_miss_is_not_protection(data, sface, painter, tmp_path):
     assert outcomes(folder, sface)["paint/2.png"].startswith(("cannot tell: it nearly", "still recognised"))
 
 
+def test_a_face_that_the_detector_misplaces_twice_is_not_protection(data, sface, painter, tmp_path):
+    first, second, *others = album(data, "Paul_Burrell")
+    photo, before = painter(next(path for path in others if path.stem.endswith("0008")), 0.6)
+    assert matches(sface, painter, warp(photo, before), [first, second])
+    folder = lay_out(tmp_path / "me", {"none/1.jpg": first, "none/2.jpg": second, "paint/3.png": photo})
+    assert outcomes(folder, sface)["paint/3.png"] != "not recognised"
+
+
 def test_a_bystander_is_not_protection_whichever_models_are_listed(data, sface, painter, tmp_path):
     photos = before_and_after(data, painter, ["Ana_Guevara", "Alejandro_Avila", "Alvaro_Noboa"], 0.6)
     folder = lay_out(tmp_path / "faces", photos)
@@ -132,7 +140,7 @@ def matches(sface, painter, crop, unpainted):
 
 
 @pytest.mark.slow
-def test_crowded_photos_hardly_ever_get_a_bystanders_not_recognised(data, sface, painter, tmp_path):
+def test_crowded_photos_get_no_false_not_recognised(data, sface, painter, tmp_path):
     photos, truth = {}, {}
     for number, paths in enumerate(albums(data, 2)):
         unpainted = paths[: min(2, len(paths) - 1)]
@@ -149,7 +157,7 @@ def test_crowded_photos_hardly_ever_get_a_bystanders_not_recognised(data, sface,
         counts[outcome.partition(":")[0], found, matched] += 1
     print(f"\n{len(truth)} photos. Outcome, wearer found by the detector, matches aligned as before:")
     print(*(f"{key}: {count}" for key, count in sorted(counts.items())), sep="\n")
-    assert counts["not recognised", False, False] + counts["not recognised", False, True] <= 0.01 * len(truth)
+    assert {key[1:] for key in counts if key[0] == "not recognised"} <= {(True, False)}
 
 
 @pytest.mark.slow
