@@ -1,5 +1,6 @@
-"""The manual against the product: its commands parse, and its links lead somewhere."""
+"""The manual against the product: its commands parse, its Python runs, and its links lead somewhere."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -8,14 +9,28 @@ import pytest
 
 from launch.__main__ import load_commands
 from launch.command import parse_flags
-from launch.reference import reference
+from launch.reference import PAGES as GENERATED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/README.md")]
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / "docs" / "commands.md").read_text() == reference() + "\n"
+@pytest.mark.parametrize("name", GENERATED)
+def test_the_reference_is_current(name):
+    assert (ROOT / "docs" / name).read_text() == GENERATED[name](), "run python -m launch.reference"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
+)
+def test_the_python_in_the_manual_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(block, names)
+    for results in tmp_path.glob("runs/*/results.json"):
+        (rates,) = json.loads(results.read_text())["rates"].values()
+        assert rates["painted"] < rates["clean"]
 
 
 def test_every_command_in_the_manual_parses():

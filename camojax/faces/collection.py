@@ -32,8 +32,8 @@ class Faces:
 
     names: tuple[str, ...]  # each photo's path within its folder
     people: Indices  # the same number for each photo of one person
-    crops: Crops
-    masks: Masks
+    crops: Crops  # n x 112 x 112 x 3 bytes, RGB
+    masks: Masks  # n x 112 x 112 bytes, 255 on skin
     meshes: Float[np.ndarray, "n 468 3"] | None  # in crop pixels; None without the mesh model
     digests: tuple[str, ...]  # of each crop's pixels
     mask_kind: str  # "drawn", "mesh", "parser" or "files"
@@ -59,11 +59,11 @@ class Faces:
 class Split:
     """Faces, and their pairs for the search, for validation (`choose`) and for the test (`report`)."""
 
-    faces: Faces
+    faces: Faces  # that the pairs index
     pairs: Pairs  # all of them
-    search: Pairs
-    choose: Pairs
-    report: Pairs
+    search: Pairs  # of the search people
+    choose: Pairs  # of the validation people
+    report: Pairs  # of the test people
     protocol: str  # "held-out", or "paper" where everybody is in every part
     description: Json  # for results.json: source, hash, kind of mask, counts
     notes: tuple[str, ...] = ()  # what a reader of the result must be told

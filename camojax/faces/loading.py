@@ -32,7 +32,7 @@ _SKIPPED_SHOWN = 10
 
 
 def load_faces(folder: str | Path, preparation: Preparation = Preparation()) -> Faces:
-    """Every usable photo of a folder, a zip file, a .bin pack or `lfw`."""
+    """Turns the photos of a folder, a zip file, a .bin pack or `lfw` into `Faces`."""
     return prepare_source(open_source(folder, preparation.masks), preparation)
 
 

@@ -35,7 +35,7 @@ class Bands(Space):
         palette: The paints to keep to, if any.
         free_phase: Whether the bands may slide. The paper's do not.
         levels: The lowest and the highest of each channel.
-        slants: A key of `SLANTS`.
+        slants: "any", or "diagonal" for bands that are 25 to 48 degrees from level.
         uniform_init: Start anywhere, as the paper does, and not from narrow bands of strong contrast.
         zones: What stays bare.
     """

@@ -15,7 +15,7 @@ from camojax.types import Field, Numbers, Rgba
 class Pattern(NamedTuple):
     """One pattern of bands, or with leading axes a batch of them."""
 
-    family: Int[Numbers, "*batch"]  # position in FAMILIES
+    family: Int[Numbers, "*batch"]  # 0 for stripes, 1 for chevrons, then any that were registered
     width: Float[Numbers, "*batch"]  # of a band, in crop widths
     angle: Float[Numbers, "*batch"]  # radians
     phase: Float[Numbers, "*batch"]  # bands

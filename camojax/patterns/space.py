@@ -27,7 +27,7 @@ class PatternSpace(Protocol):
     These three methods are pure JAX, and are all that a space needs. It may also have any member of `Space`.
     """
 
-    name: str
+    name: str  # letters, digits, spaces and hyphens: it goes into file names
 
     def init(self, key: PRNGKeyArray) -> Params:
         """Draws a pattern to start from."""
@@ -49,7 +49,7 @@ class Space(PatternSpace):
 
     @property
     def mode(self) -> str:
-        """In the paper's words."""
+        """The paper's word for whether it keeps to a palette."""
         return "constrained" if self.palette else "unconstrained"
 
     @property

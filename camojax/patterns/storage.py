@@ -26,9 +26,9 @@ PUBLISHED = CHECKPOINTS / "patterns"
 class NamedPattern:
     """A finished pattern, with the space that it came from and what is known of its search."""
 
-    name: str
-    space: Space
-    pattern: Params
+    name: str  # its file's stem
+    space: Space  # that draws it
+    pattern: Params  # its params
     opacity: float = DEFAULT_OPACITY  # that it was searched at
     searched_on: tuple[str, ...] = ()  # models whose gradients shaped it
     seen: dict[str, str] = field(default_factory=dict)  # name -> hash of each model that shaped or chose it
@@ -90,7 +90,10 @@ def save_pattern(path: Path, named: NamedPattern) -> None:
 
 
 def load_patterns(specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[NamedPattern]:
-    """Reads what `--pattern` takes: files, runs (their winners, or each seed's best) and published names."""
+    """Reads pattern files, published names and run folders, and returns a list of `NamedPattern`.
+
+    A run folder stands for its winners, best first, or after `seeds` for each seed's best.
+    """
     if isinstance(specs, str | os.PathLike):
         specs = [specs] if Path(specs).exists() else os.fspath(specs).split(",")
     words = [word for spec in specs if (word := os.fspath(spec).strip())]

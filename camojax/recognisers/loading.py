@@ -17,7 +17,7 @@ from camojax.recognisers.zoo import BUILT_IN, ZOO
 
 
 def load_recogniser(spec: Spec) -> Recogniser:
-    """A zoo name, `file.onnx` with `file.toml` beside it, or `zoo-name=weights-file`."""
+    """Loads a `Recogniser` from a zoo name, `file.onnx` with its TOML file, or `zoo-name=weights-file`."""
     choices = parse_specs([spec])
     if len(choices) > 1:
         raise InputError(f"{spec} names {len(choices)} models: load_recognisers takes several.")

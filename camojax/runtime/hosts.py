@@ -58,9 +58,7 @@ def _initialise(distributed: str, processes: int | None, process_id: int | None)
         jax.distributed.initialize(**options)
     except (RuntimeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"--distributed {distributed} failed ({reason}): see docs/accelerators.md."
-        ) from None
+        raise InputError(f"--distributed {distributed} failed ({reason}): see docs/research.md.") from None
 
 
 def is_first() -> bool:

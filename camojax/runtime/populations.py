@@ -56,7 +56,7 @@ class StepReport(NamedTuple):
     losses: Float[np.ndarray, " restarts"]  # a restart that has stopped keeps its last
     running: Indices  # the restarts that took this step
     params: Params  # with a row for each restart
-    population: int
+    population: int  # which group of restarts took it, from 0
 
 
 def init_populations(task: Task) -> list[PopulationState]:

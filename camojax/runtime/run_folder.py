@@ -39,8 +39,8 @@ class Restarts(NamedTuple):
 
     params: dict[str, np.ndarray]  # after the last step, by their names in the space's params
     losses: Float[np.ndarray, "restarts steps"]  # NaN where a restart took no step
-    rates: Float[np.ndarray, "restarts steps"]
-    steps: Indices
+    rates: Float[np.ndarray, "restarts steps"]  # on each step's own faces
+    steps: Indices  # that each restart took
 
 
 class RunFolder:
@@ -90,7 +90,7 @@ class RunFolder:
 
 
 def load_restarts(run: str | os.PathLike[str]) -> list[Restarts]:
-    """Every restart's arrays from a sweep's folder, finished or not, with an entry for each population."""
+    """Reads a sweep's folder, finished or not, and returns the `Restarts` of each population."""
     if not read_record(folder := user_path(run)):
         raise InputError(f"{run} is not a sweep's folder: give a sweep's `out`.")
     arrays = _read_checkpoint(folder)

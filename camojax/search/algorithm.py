@@ -17,26 +17,26 @@ LossFn: TypeAlias = Callable[[Params, Any, Weights], Any]  # (params, batch, wei
 class SearchState(NamedTuple):
     """One restart, or with a leading axis many."""
 
-    params: Params
-    opt_state: Any
+    params: Params  # the pattern
+    opt_state: Any  # the optimiser's
     step: Int[Numbers, "*batch"]  # steps taken
 
 
 class StepInfo(NamedTuple):
     """What a step saw, before it moved the pattern."""
 
-    loss: Float[Array, "*batch"]
+    loss: Float[Array, "*batch"]  # before the step
     dead: Bool[Array, "*batch"]  # the gradient was zero, or something was not finite
     aux: Any = None  # the loss function's second result
 
 
 def init(key: PRNGKeyArray, space: PatternSpace, optimiser: optax.GradientTransformation) -> SearchState:
-    """Starts a restart from a random pattern of the space."""
+    """Returns the `SearchState` of a new restart, at a random pattern of the space."""
     return init_from(space.init(key), optimiser)
 
 
 def init_from(params: Params, optimiser: optax.GradientTransformation) -> SearchState:
-    """Starts a restart from a given pattern."""
+    """Returns the `SearchState` of a new restart, at a given pattern."""
     return SearchState(params, optimiser.init(trainable(params)), jnp.int32(0))
 
 
@@ -57,6 +57,9 @@ def step(
         loss_fn: `loss_fn(params, batch, weights)` returns a number, or a number and anything else.
         space: Its `project` follows the step.
         optimiser: Any optax optimiser.
+
+    Returns:
+        The next `SearchState`, and a `StepInfo`.
     """
 
     def loss_and_aux(numbers: Params) -> tuple[Scalar, Any]:

@@ -37,10 +37,7 @@ def audit(
     out: str | Path | None = None,
     **options: Any,
 ) -> Json:
-    """Scores the validation people, prints a table, writes results.json, and returns the results.
-
-    `options` are the fields of `Preparation`.
-    """
+    """Checks the judge on the validation people, prints a table, and returns what results.json holds."""
     preparation, patterns = Preparation(**options), load_patterns(pattern)
     if opacity is not None:
         require_range("opacity", opacity, 0.01, 1)

@@ -77,9 +77,10 @@ def benchmark(
     precision: str = "auto",
     **options: Any,
 ) -> Json:
-    """Writes benchmark.json, benchmark.md and benchmark.png, again after each part. Returns the first.
+    """Times the search, and returns what benchmark.json holds. Its files are written after each part.
 
-    `options` are the fields of `Preparation`, and the arguments of `make_settings` for our search.
+    `families`, `optimiser` and `loss` may be your own, as in `sweep`. They apply to camojax's search, and the
+    searches without gradients get the same space and loss.
     """
     parts, made_up = words(parts), [name for name in words(made_up) if name != "none"]
     preparation = take_fields(Preparation, options)

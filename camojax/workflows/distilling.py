@@ -32,7 +32,7 @@ def distil(
     out: str | Path | None = None,
     **preparation: Any,
 ) -> Json:
-    """Writes the student after each stage, for `--models scout=OUT`, and returns its model.json."""
+    """Trains a small recogniser to imitate another, and returns what its model.json holds."""
     started = time.monotonic()
     require_range("labels", labels, 100, MAX_LABELS)
     require_range("examples", examples, 100, 10**9)

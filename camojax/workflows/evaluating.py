@@ -61,14 +61,7 @@ def evaluate(
     out: str | Path | None = None,
     **options: Any,
 ) -> Json:
-    """Scores saved patterns, and writes results.json, report.html, pairs.csv and tables/.
-
-    The keywords are the flags of `camojax evaluate`. `options` are the fields of `ControlSettings` and of
-    `Preparation`.
-
-    Returns:
-        What results.json holds.
-    """
+    """Scores saved patterns, writes the report, and returns what results.json holds."""
     started = time.monotonic()
     settings = take_fields(ControlSettings, options)
     preparation = Preparation(**options)

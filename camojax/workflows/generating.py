@@ -37,9 +37,10 @@ def generate(
     image_model: str | None = None,
     **options: Any,
 ) -> Json:
-    """Writes the kits, with `send` has them filled, and with `models` scores the results that they hold.
+    """Writes kits for an image model, with `send` has them filled, and with `models` scores the results.
 
-    `options` are the fields of `PlanSettings`. Returns the folder and the counts, and any scores.
+    Returns:
+        `folder`, the counts `kits` and `results`, and after scoring what results.json holds.
     """
     if image_model and not send:
         raise InputError("--image_model needs --send, which lets the faces leave this machine.")

@@ -21,7 +21,7 @@ def models(
     pairs: str | Path | None = None,
     **preparation: Any,
 ) -> list[Json]:
-    """Prints a row for each model, and returns the rows. `preparation` takes the fields of `Preparation`."""
+    """Lists, downloads or checks recognisers, and returns a dictionary for each."""
     if models is None and (download or check):
         raise InputError(f"--{'check' if check else 'download'} needs --models: say which.")
     if not check and (faces or pairs or preparation):

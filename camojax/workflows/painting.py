@@ -57,14 +57,7 @@ def paint(
     aligned: bool = False,
     out: str | Path | None = None,
 ) -> Json:
-    """Writes a guide to painting a pattern, and measures how exact the painting must be.
-
-    The keywords are the flags of `camojax paint`. It writes guide.html, face.svg, pattern.svg and
-    results.json, and of a photo also my-guide.html and painted.png.
-
-    Returns:
-        What results.json holds.
-    """
+    """Writes a guide to painting a pattern, and returns how exact the painting must be (results.json)."""
     require_range("eye_distance", eye_distance, 40, 85)
     preparation = Preparation(detector=detector, skin=skin, aligned=aligned)
     if detector:

@@ -23,10 +23,7 @@ class Prepared(NamedTuple):
 
 @claims_output(private=True)
 def prepare(faces: str | Path, *, out: str | Path | None = None, **preparation: Any) -> Prepared:
-    """Writes a crop and a mask for each usable photo, in a folder that is itself a valid `faces`.
-
-    `preparation` takes the fields of `Preparation`.
-    """
+    """Writes a crop and a mask for each usable photo. Returns the folder, `out`, and the `faces`."""
     started = time.monotonic()
     settings = Preparation(**preparation)
     source = open_source(faces, settings.masks)

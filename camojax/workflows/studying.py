@@ -45,7 +45,7 @@ def study(
     seed: int = 0,
     out: str | Path | None = None,
 ) -> Json:
-    """Writes results.json, report.html, pairs.csv, tables/ and crops/, and returns the results."""
+    """Scores photos of faces that were really painted, and returns what results.json holds."""
     started = time.monotonic()
     require_range("seed", seed, 0, 2**63 - 1)
     shots = _read_shots(faces, manifest)

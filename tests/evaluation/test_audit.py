@@ -48,7 +48,7 @@ def test_a_pattern_is_only_compared_on_models_that_it_saw(tmp_path):
 
 
 def test_the_manual_has_every_assumptions_range():
-    page = (Path(__file__).parents[2] / "docs" / "realism.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "scoring.md").read_text()
     for name, (low, high, *_) in ASSUMPTIONS.items():
         (row,) = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
         unit = 100 if "%" in row else 1

@@ -60,7 +60,7 @@ def test_a_run_that_began_on_the_lists_pairs_keeps_to_them(lfw, tmp_path):
 
 def test_the_manuals_loop_runs(lfw, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    manual = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "research.md").read_text()
     protocols, body = re.search(r"for protocol in (.*); do\n((?:.*\n)+?)done", manual).groups()
     for protocol in protocols.split():
         for line in body.replace("$protocol", protocol).splitlines():

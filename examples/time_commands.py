@@ -1,0 +1,87 @@
+"""Times each command, and its Python call, at two sizes: `python examples/time_commands.py LFW_PHOTOS`.
+
+It starts from an empty cache, so later rows find faces and programs there. It needs Linux.
+"""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from PIL import Image
+
+from camojax import workflows
+from camojax.patterns.storage import PUBLISHED
+
+ALBUMS = [sorted(folder.iterdir()) for folder in sorted(Path(sys.argv[1]).absolute().glob("*/"))]
+LARGEST = max(ALBUMS, key=len)
+
+
+def linked(name, photos):
+    """A folder of links, given each one's place in it."""
+    for place, photo in photos.items():
+        Path(name, place).parent.mkdir(parents=True, exist_ok=True)
+        Path(name, place).unlink(missing_ok=True)
+        Path(name, place).symlink_to(photo)
+    return name
+
+
+def people(count, parts=("", "", "")):
+    albums = [album for album in ALBUMS if len(album) >= 3][:count]
+    photos = {
+        Path(a[0].parent.name, part, p.name): p for a in albums for part, p in zip(parts, a, strict=False)
+    }
+    return linked(f"{parts[0]}people-{count}", photos)
+
+
+def copies(count):
+    pattern = json.loads((PUBLISHED / "chevrons.json").read_text())
+    for number in range(count):
+        Path(f"{number}.json").write_text(json.dumps(pattern | {"phase": number / 10}))
+    return ",".join(f"{number}.json" for number in range(count))
+
+
+def photo(megapixels):
+    Image.open(LARGEST[0]).resize([round(1000 * megapixels**0.5)] * 2).save(f"{megapixels}.jpg")
+    return f"{megapixels}.jpg"
+
+
+SCOUT = {"models": "scout"}
+SCORED = SCOUT | {"random_patterns": 10, "neighbours": 2}
+JOBS = [  # the command, what grows, the smaller size, and the flags for a size
+    ("prepare", "people", 40, lambda n: {"faces": people(n)}),
+    ("sweep", "restarts", 64, lambda n: {"restarts": n}),
+    ("sweep", "people", 40, lambda n: {"faces": people(n)}),
+    ("sweep", "selfies", 5, lambda n: {"faces": linked(f"me-{n}", {p.name: p for p in LARGEST[:n]})}),
+    ("evaluate", "people", 40, lambda n: SCORED | {"pattern": "chevrons", "faces": people(n)}),
+    ("evaluate", "patterns", 1, lambda n: SCORED | {"pattern": copies(n), "faces": people(40)}),
+    ("study", "people", 20, lambda n: SCOUT | {"faces": people(n, ("none", "none", "paint"))}),
+    ("paint", "megapixels", 4.8, lambda n: {"pattern": "marks", "photo": photo(n)}),
+    ("generate", "people", 6, lambda n: {"pattern": "marks", "faces": people(400), "people": n}),
+    ("models", "people", 40, lambda n: SCOUT | {"check": True, "faces": people(n)}),
+    ("audit", "people", 40, lambda n: SCOUT | {"pattern": "marks", "faces": people(n), "sensitivity": True}),
+    ("distil", "labels", 300, lambda n: {"faces": people(400), "labels": n, "examples": 6 * n}),
+]
+
+with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    os.environ["CAMOJAX_CACHE"] = f"{scratch}/cache"
+    for command, unit, small, make_flags in JOBS:
+        figures = []
+        for size in (small, 10 * small):
+            flags, started = make_flags(size), time.perf_counter()
+            words = [sys.executable, "-m", f"launch.{command}", *(f"--{k}={v}" for k, v in flags.items())]
+            process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            between = time.perf_counter()
+            with contextlib.redirect_stdout(io.StringIO()):
+                getattr(workflows, command)(**flags)
+            assert status == 0, words
+            figures.append((f"{size:g}", f"{between - started:.1f}", f"{time.perf_counter() - between:.1f}"))
+            figures[-1] += (f"{usage.ru_maxrss / 1024:,.0f}",)
+        sizes, *cells = ("; ".join(pair) for pair in zip(*figures, strict=True))
+        print(f"| `{command}` | {sizes} {unit} | {' | '.join(cells)} |", flush=True)
