@@ -39,6 +39,17 @@ def people(count, parts=("", "", "")):
     return linked(f"{parts[0]}people-{count}", photos)
 
 
+def selfies(count):
+    """LFW has too few photos of anybody, so they are sheared into more."""
+    Path(folder := f"me-{count}").mkdir()
+    for number in range(count):
+        shear, picture = 0.04 * (number // len(LARGEST)), Image.open(LARGEST[number % len(LARGEST)])
+        picture.transform(picture.size, Image.AFFINE, (1, shear, -125 * shear, 0, 1, 0)).save(
+            f"{folder}/{number}.png"
+        )
+    return folder
+
+
 def copies(count):
     pattern = json.loads((PUBLISHED / "chevrons.json").read_text())
     for number in range(count):
@@ -57,7 +68,7 @@ JOBS = [  # the command, what grows, the smaller size, and the flags for a size
     ("prepare", "people", 40, lambda n: {"faces": people(n)}),
     ("sweep", "restarts", 64, lambda n: {"restarts": n}),
     ("sweep", "people", 40, lambda n: {"faces": people(n)}),
-    ("sweep", "selfies", 5, lambda n: {"faces": linked(f"me-{n}", {p.name: p for p in LARGEST[:n]})}),
+    ("sweep", "selfies", 8, lambda n: {"faces": selfies(n)}),
     ("evaluate", "people", 40, lambda n: SCORED | {"pattern": "chevrons", "faces": people(n)}),
     ("evaluate", "patterns", 1, lambda n: SCORED | {"pattern": copies(n), "faces": people(40)}),
     ("study", "people", 20, lambda n: SCOUT | {"faces": people(n, ("none", "none", "paint"))}),
