@@ -51,7 +51,7 @@ class CalibratedModel:
     cache: Callable[[Faces, Indices], Embeddings]  # of the anchors, which only an adversary paints
     painted: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # kept by `scoring`
     album: Indices | None = None  # of one or two people: the photos that are all anchors of each other
-    notes: tuple[str, ...] = ()  # what a reader of its results must be told
+    notes: tuple[str, ...] = ()  # for a reader of its results, with {} for its name
 
     @property
     def name(self) -> str:
@@ -123,7 +123,13 @@ def calibrate_all(recognisers: Sequence[Recogniser], split: Split) -> tuple[list
     side_by_side(Recogniser.compile, [r for r in recognisers if r.graph_name], lambda each: each.network)
     split = check_identities(recognisers, split)
     models = [calibrate(recogniser, split) for recogniser in recognisers]
-    return models, replace(split, notes=(*split.notes, *(note for model in models for note in model.notes)))
+    return models, replace(split, notes=(*split.notes, *model_notes(models)))
+
+
+def model_notes(models: Sequence[CalibratedModel]) -> list[str]:
+    """Each note once, with the models that it is about."""
+    notes = dict.fromkeys(note for model in models for note in model.notes)
+    return [note.format(", ".join(model.name for model in models if note in model.notes)) for note in notes]
 
 
 def calibrate(recogniser: Recogniser, split: Split) -> CalibratedModel:
@@ -171,8 +177,8 @@ def calibrate_on(
         _check_stored(recogniser, threshold, cache, faces, all_pairs)
     if source == "strangers":
         notes += (
-            f"These faces are too few or too easy to fit a threshold for {recogniser.name}, so it is the "
-            "score that 1 % of pairs of strangers reach.",
+            "These faces are too few or too easy to fit a threshold for {}, so it is the score that 1 % of "
+            "pairs of strangers reach.",
         )
     return CalibratedModel(recogniser, faces, threshold, source, score, cache, notes=notes)
 

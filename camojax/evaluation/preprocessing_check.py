@@ -37,7 +37,7 @@ _USUAL_MEAN, _USUAL_STD = (136, 108, 89), (65, 57, 55)  # of red, green and blue
 def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> tuple[str, ...]:
     """Raises `InputError` if other settings than the user's surely separate the pairs' people better.
 
-    Returns a note if the people are too few to rule that out. A pass is remembered in the cache.
+    Returns a note for `model_notes` if the people are too few to rule that out. A pass is cached.
     """
     if (given := recogniser.user_preprocessing) is None:
         return ()
@@ -61,8 +61,8 @@ def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> t
     if count >= ENOUGH_PEOPLE:
         return ()
     return (
-        f"These people are too few to rule out a mistake in the TOML file of {recogniser.name}, which would "
-        "make paint look better than it is. `camojax models --check --faces lfw` checks it once and for all.",
+        "These people are too few to rule out a mistake in the TOML file of {}, which would make paint look "
+        "better than it is. `camojax models --check --faces lfw` checks it once and for all.",
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from camojax.evaluation.calibration import model_notes
 from camojax.evaluation.manifest import UNPAINTED
 from camojax.evaluation.study import MAX_VALUES, Condition, Study
 from camojax.evaluation.study_matching import PhotoScore
@@ -77,7 +78,7 @@ def notes(study: Study) -> Iterator[str]:
     models = [each.model for each in study.scores]
     if any(model.source == "fitted" for model in models):
         yield "Thresholds are refitted on the unpainted photos, so their own rate is in-sample."
-    yield from (note for model in models for note in model.notes)
+    yield from model_notes(models)
     compared = study.compared(study.shots)
     if all(shot.pattern != UNPAINTED for shot in compared):
         yield "Nobody has two unpainted photos, so nothing shows that they match without paint."

@@ -128,10 +128,10 @@ def not_a_number_warnings(model: str, count: int) -> list[str]:
 
 def few_people_notes(models: Sequence[CalibratedModel], people: Indices) -> Iterable[str]:
     """What could not be fitted or estimated on so few people."""
-    if stored := ", ".join(model.name for model in models if model.source == "stored"):
-        yield f"Too few or too easy faces to fit thresholds, so the stored ones are used: {stored}."
-    if len(set(people.tolist())) < MIN_PEOPLE:
+    if len(set(people.tolist())) < MIN_PEOPLE and not models[0].counts_photos:
         yield f"With fewer than {MIN_PEOPLE} people to report on, rates are counts, with no interval."
+    if stored := ", ".join(model.name for model in models if model.source == "stored"):
+        yield f"The faces are too few or too easy to fit a threshold, so the stored one is used for {stored}."
 
 
 def untrained_notes(models: Sequence[CalibratedModel]) -> list[str]:

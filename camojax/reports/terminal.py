@@ -15,7 +15,8 @@ def show_results(results: Headline) -> None:
     kinds, rows = columns(results.estimates), list[Row]()
     for model, rates in results.estimates.items():
         (heading, lead), *others = ((words, rate_cell(rates[kind])) for kind, words in kinds.items())
-        rows.append(([model], {heading: lead, "95 % interval": lead.detail or "none", **dict(others)}))
+        interval = {"95 % interval": lead.detail} if lead.detail else {}
+        rows.append(([model], {heading: lead, **interval, **dict(others)}))
     _show([tabulate("rates", f"{results.unit.title()} still recognised", "", ["model"], rows)], vars(results))
 
 
