@@ -169,6 +169,7 @@ def summarise(
         stages["flat"] = {m.name: m.rate(table[row], pairs) for m, table in zip(models, flat, strict=True)}
         seen = [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)]
         verdict = wording.transfer_verdict(stages.get("judged", stages["flat"]), seen, unit)
+        warnings += wording.flat_paint_warnings(named.name, stages, unit)
         described[named.name] = PatternResults(named_to_json(named), named.opacity, seen, stages, verdict)
     return Summary(
         verdict=wording.lead_verdict(list(described), described[lead].verdict),

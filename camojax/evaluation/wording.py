@@ -11,6 +11,7 @@ from camojax.patterns.storage import NamedPattern
 from camojax.types import Indices
 
 MAX_DEAD_GRADIENTS = 0.1  # share of steps
+MAX_FLAT_EXCESS = 0.2  # of the flat rate over the judged one
 PAPER_GAP = (
     "In the paper, a pattern that left 29 % of faces recognised in simulation left 76 % on real people "
     "with the four models that it was searched on, 80 % with all ten, and 97 % with the worst. "
@@ -108,6 +109,17 @@ def control_warnings(gains: Iterable[Gain]) -> list[str]:
             flat = ", with both laid flat" * only_flat
             doubts[f"{pattern} does not do measurably better than {control} paint{flat}"][model] = None
     return [f"On {', '.join(models)}, {doubt}." for doubt, models in doubts.items()]
+
+
+def flat_paint_warnings(name: str, rates: Mapping[str, Mapping[str, Rate]], unit: str) -> Iterable[str]:
+    """Where flat paint does far worse than the judge's, the verdict rests on the judge's guesses."""
+    flat, judged = rates["flat"], rates.get("judged", rates["flat"])
+    if worse := [model for model in flat if flat[model]["rate"] > judged[model]["rate"] + MAX_FLAT_EXCESS]:
+        model = most_recognising(flat, worse)
+        yield (
+            f"With {name} laid flat, with sharp edges and no shading, {model} recognises "
+            f"{in_words(flat[model], unit)}. Real paint may do as badly: soften its edges, and check it."
+        )
 
 
 def search_warnings(named: NamedPattern, protocol: str) -> Iterable[str]:

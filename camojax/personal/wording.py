@@ -10,6 +10,7 @@ ENOUGH_PHOTOS = 6
 TOO_OFTEN = 0.25  # a share of the photos, above which it is worth searching again before painting
 MORE_PAINT = 0.4  # a coverage
 SUGGESTED_MODELS = 3
+GET_THE_GUIDE = "Next, get the guide"
 
 
 def headline(outcome: Recognised) -> str:
@@ -64,7 +65,7 @@ def _next_step(answer: Answer, coverage: float, folder: str) -> str:
     if rate["rate"] > TOO_OFTEN:
         return "Next, try fewer zones in --avoid, or darker and lighter paints: do not rely on this pattern."
     return (
-        f"Next, get the guide with `camojax paint --pattern {folder} --photo PHOTO`, paint your face, "
+        f"{GET_THE_GUIDE} with `camojax paint --pattern {folder} --photo PHOTO`, paint your face, "
         "photograph it, and check the real paint with `camojax study`."
     )
 

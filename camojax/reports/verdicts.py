@@ -6,6 +6,7 @@ from typing import NamedTuple
 from camojax.errors import InputError
 from camojax.files.reading import read_json
 from camojax.patterns.storage import NamedPattern, named_from_json, named_to_json
+from camojax.personal.wording import GET_THE_GUIDE
 from camojax.runtime.run_folder import RESULTS
 
 
@@ -29,8 +30,9 @@ def find_verdict(path: Path, named: NamedPattern) -> Verdict | None:
         for place, (name, entry) in enumerate(entries.items()):
             if named_to_json(named_from_json(name, entry["pattern"])) == named_to_json(named):
                 others = entries.keys() - {name}
+                sentences = (entry if place else results)["verdict"]
                 return Verdict(
-                    list((entry if place else results)["verdict"]),
+                    [text for text in sentences if not text.startswith(GET_THE_GUIDE)],
                     [text for text in results["warnings"] if not any(other in text for other in others)],
                     faces["source"],
                     faces["people"],

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
 
-from camojax.ops import kernels
+from camojax.ops import cpu_windows, kernels
 from camojax.ops.platforms import lowering_for
 
 
@@ -182,3 +182,14 @@ def test_depthwise_layers_on_bfloat16_maps(size, window, strides, padding):
     for mine, wanted in zip(ours, theirs, strict=True):
         mine, wanted = np.asarray(mine, float), np.asarray(wanted, float)
         np.testing.assert_allclose(mine, wanted, atol=2e-2 * np.abs(wanted).max())
+
+
+def test_the_cast_to_bfloat16_rounds_to_nearest_and_keeps_what_is_not_finite():
+    numbers = np.random.default_rng(0).integers(0, 2**32, 100_000, np.uint32).view(np.float32)
+    numbers = numbers[(abs(numbers) > 1e-30) & (numbers.view(np.uint32) & 0xFFFF != 0x8000)]  # no ties
+    odd = np.array([0, 0x7F800000, 0xFF800000, 0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF], np.uint32).view(
+        np.float32
+    )
+    x = np.concatenate([numbers, odd])
+    ours = jax.jit(lambda x: cpu_windows.cast(x, jnp.bfloat16))(x)
+    np.testing.assert_array_equal(np.asarray(ours, np.float32), x.astype(jnp.bfloat16).astype(np.float32))

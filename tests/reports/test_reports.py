@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.judge import Judge
 from camojax.evaluation.summary import Headline, summarise
+from camojax.evaluation.wording import flat_paint_warnings
 from camojax.files.writing import as_json
+from camojax.metrics.rates import estimate_rate
 from camojax.patterns.bands import Bands
 from camojax.patterns.space import take
 from camojax.reports.exports import latex_table, latex_text, write_csv
@@ -118,3 +120,11 @@ def test_csv_cells_are_never_formulas_and_numbers_stay_numbers(tmp_path):
     with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC))
     assert rows == [["'@name", "x"], ["'=1+1", -0.5], ["' +1", 2], ['é;"\n', 3]]
+
+
+@pytest.mark.parametrize(("flat", "warned"), [(7, True), (2, False), (0, False)])
+def test_a_pattern_that_fails_when_laid_flat_is_warned_of(flat, warned):
+    counts = {"judged": 1, "flat": flat}
+    rates = {stage: {"a": estimate_rate(np.arange(8) < n, np.zeros(8, int))} for stage, n in counts.items()}
+    assert ("a recognises 7 of 8 photos" in "".join(flat_paint_warnings("mine", rates, "photos"))) == warned
+    assert not list(flat_paint_warnings("mine", {"flat": rates["flat"]}, "photos"))
