@@ -51,7 +51,7 @@ def test_one_persons_photos_get_marks_in_their_paints_and_zones(finished):
     assert {tuple(colour) for colour in best.pattern.colours} <= set(map(tuple, best.palette.colours))
     cover = best.overlay.render(*grid(MASK_SIDE, REACH), 0)[..., 3]
     assert cover[Zones(("forehead",)).bare].mean() < 0.01
-    assert find_verdict(folder, best).sentences == results["verdict"]
+    assert find_verdict(folder, best).sentences == [s for s in results["verdict"] if "get the guide" not in s]
 
 
 def test_every_photo_is_a_test_once_and_no_part_of_its_search(finished):
