@@ -76,7 +76,7 @@ JOBS = [  # the command, what grows, the smaller size, and the flags for a size
     ("generate", "people", 6, lambda n: {"pattern": "marks", "faces": people(400), "people": n}),
     ("models", "people", 40, lambda n: SCOUT | {"check": True, "faces": people(n)}),
     ("audit", "people", 40, lambda n: SCOUT | {"pattern": "marks", "faces": people(n), "sensitivity": True}),
-    ("distil", "labels", 300, lambda n: {"faces": people(400), "labels": n, "examples": 6 * n}),
+    ("distil", "labels", 200, lambda n: {"faces": people(400), "labels": n, "examples": 6 * n}),
 ]
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

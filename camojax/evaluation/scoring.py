@@ -26,6 +26,7 @@ from camojax.types import CROP, Crops, Embeddings, Indices
 Rows: TypeAlias = Sequence[Overlay | Sequence[Overlay]]  # each is one overlay, or one for each face
 
 LEAST_FOR_BFLOAT16 = 4000  # faces: fewer do not repay another program's compiling
+SAFETY_FACTOR = 3  # on the largest error that a sample shows
 
 
 class PaintedFace(NamedTuple):
@@ -64,8 +65,8 @@ def embed_painted(models: Sequence[CalibratedModel], faces: Faces, painted: Iter
 def embed_for_outcomes(models: Sequence[CalibratedModel], pairs: Pairs, overlays: Sequence[Overlay]) -> None:
     """Fills `painted` from bfloat16, where that is faster, for faces of which only the outcome will be read.
 
-    A cosine moves by no more than its embedding does. So a face is left for float32 if it lies as near to
-    the threshold as the worst of a sample of embeddings has moved.
+    A sample goes through both precisions, which shows how far a cosine with any of the anchors may move.
+    A face that lies within a few times that of the threshold is left for float32.
     """
     faces, painted = models[0].faces, on_faces(overlays, pairs.first)
     able = [model for model in models if model.recogniser.graph_name]
@@ -75,9 +76,8 @@ def embed_for_outcomes(models: Sequence[CalibratedModel], pairs: Pairs, overlays
     embed_painted(twins, faces, painted)
     for model, twin in zip(able, twins, strict=True):
         vectors, sample = painted_embeddings(twin, faces, painted), slice(None, None, len(painted) // 32)
-        error = np.linalg.norm(
-            vectors[sample] - painted_embeddings(model, faces, painted[sample]), axis=1
-        ).max()
+        errors = vectors[sample] - painted_embeddings(model, faces, painted[sample])
+        error = SAFETY_FACTOR * np.abs(errors @ model.clean(pairs.second).T).max()
         cosines = model.match(vectors.reshape(len(overlays), len(pairs.first), -1), pairs)
         for row in np.flatnonzero(abs(cosines - model.threshold) > error):
             model.painted.setdefault(

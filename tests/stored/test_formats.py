@@ -1,4 +1,4 @@
-"""Files that each released format wrote. They never change, and every later version must open them."""
+"""Files in each format. They never change, and every later version must open them."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from camojax import load_patterns, load_recogniser, load_restarts, workflows
 from camojax.faces.loading import load_split
 from camojax.faces.portraits import vary_portraits
 from camojax.files.hashing import hash_values
+from camojax.files.reading import read_json
 from camojax.patterns.storage import PUBLISHED, named_to_json
 from camojax.runtime import schedule
 
@@ -67,6 +68,20 @@ def test_a_stopped_run_of_format_2_resumes_with_its_own_rounds_whatever_the_pres
     # It ends nearer to where 0.2.0 ended than it was when stopped, so Adam's state and step came through.
     gaps = [abs(each.params["phase"] - wanted.params["phase"]).max() for each in (after, before)]
     assert gaps[0] < gaps[1] / 2
+
+
+def test_a_run_of_format_3_opens_whole_and_resumes_with_its_own_rounds(tmp_path, monkeypatch):
+    flags = FLAGS | {"mode": None, "families": "regions", "colours": 1, "coverage": 0.25, "steps": 8, "batch": 2}
+    finished = copy_of("0.3.0/finished", tmp_path / "a")
+    assert workflows.sweep(out=finished, **flags).items() > read_json(finished / "results.json").items()
+    monkeypatch.setitem(schedule.SHAPE_SCHEDULES, "quick", schedule.SHAPE_SCHEDULES["thorough"])
+    run = copy_of("0.3.0/stopped", tmp_path / "b")
+    (before,), (wanted,) = load_restarts(run), load_restarts(finished)
+    assert before.steps.max() == 4
+    workflows.sweep(out=run, **flags)
+    (after,) = load_restarts(run)
+    np.testing.assert_array_equal(after.steps, wanted.steps)
+    np.testing.assert_allclose(after.losses[:, :6], wanted.losses[:, :6], atol=0.02)
 
 
 def test_the_shipped_model_tells_the_portraits_apart():
