@@ -1,6 +1,7 @@
 """The flat scorer: paints aligned crops and embeds them, each once."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -46,20 +47,21 @@ def on_faces(rows: Iterable[Overlay | Sequence[Overlay]], indices: Indices) -> l
 
 
 def embed_painted(models: Sequence[CalibratedModel], faces: Faces, painted: Iterable[PaintedFace]) -> None:
-    """Fills each model's `painted`. A block of faces is painted once, and stays on the devices for all."""
-    missing = {
-        key: PaintedFace(overlay, index)
-        for overlay, index in painted
-        for key in [(overlay.key, faces.digests[index])]
-        if overlay.is_finite and any(key not in model.painted for model in models)
-    }
-    keys = iter(missing)
-    with progress(f"Painted faces through {', '.join(m.name for m in models)}", len(missing)) as advance:
-        for block in _painted_blocks(faces, missing.values()):
-            batch = list(itertools.islice(keys, block.total))
-            for model in models:
-                model.painted.update(zip(batch, model.recogniser.embed(block), strict=True))
-            advance(block.total)
+    """Fills each model's `painted`. A face is painted once, for all the models that lack it."""
+    missing: dict[tuple[CalibratedModel, ...], dict[tuple[str, str], PaintedFace]] = defaultdict(dict)
+    for each in painted:
+        key = each.overlay.key, faces.digests[each.face]
+        if each.overlay.is_finite and (lacking := tuple(m for m in models if key not in m.painted)):
+            missing[lacking][key] = each
+    label = f"Painted faces through {', '.join(model.name for model in models)}"
+    with progress(label, sum(len(lacking) * len(group) for lacking, group in missing.items())) as advance:
+        for lacking, group in missing.items():
+            keys = iter(group)
+            for block in _painted_blocks(faces, group.values()):
+                batch = list(itertools.islice(keys, block.total))
+                for model in lacking:
+                    model.painted.update(zip(batch, model.recogniser.embed(block), strict=True))
+                    advance(block.total)
 
 
 def embed_for_outcomes(models: Sequence[CalibratedModel], pairs: Pairs, overlays: Sequence[Overlay]) -> None:

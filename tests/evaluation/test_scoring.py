@@ -135,3 +135,14 @@ def test_outcomes_from_bfloat16_are_those_of_float32(monkeypatch):
     mixed = score_flat([model], pairs, drawn)
     assert 0 < abs(mixed - exact).max() < 0.01
     np.testing.assert_array_equal(mixed >= model.threshold, exact >= model.threshold)
+
+
+def test_a_face_that_one_model_lacks_goes_through_no_other():
+    split = toy_split()
+    full, empty = (calibrate(toy_recogniser(), split) for _ in range(2))
+    painted = scoring.on_faces([OWN], np.arange(3))
+    scoring.embed_painted([full], split.faces, painted)
+    before = dict(full.painted)
+    scoring.embed_painted([full, empty], split.faces, painted)
+    assert empty.painted.keys() == before.keys()
+    assert all(full.painted[key] is vector for key, vector in before.items())
