@@ -1,6 +1,6 @@
 """Times each command, and its Python call, at two sizes: `python examples/time_commands.py LFW_PHOTOS`.
 
-It starts from an empty cache, so later rows find faces and programs there. It needs Linux.
+It starts from an empty cache, so later rows find faces and programs there.
 """
 
 import contextlib
@@ -86,13 +86,10 @@ with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for size in (small, 10 * small):
             flags, started = make_flags(size), time.perf_counter()
             words = [sys.executable, "-m", f"launch.{command}", *(f"--{k}={v}" for k, v in flags.items())]
-            process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
+            subprocess.run(words, check=True, capture_output=True)
             between = time.perf_counter()
             with contextlib.redirect_stdout(io.StringIO()):
                 getattr(workflows, command)(**flags)
-            assert status == 0, words
             figures.append((f"{size:g}", f"{between - started:.1f}", f"{time.perf_counter() - between:.1f}"))
-            figures[-1] += (f"{usage.ru_maxrss / 1024:,.0f}",)
         sizes, *cells = ("; ".join(pair) for pair in zip(*figures, strict=True))
         print(f"| `{command}` | {sizes} {unit} | {' | '.join(cells)} |", flush=True)

@@ -233,9 +233,6 @@ def normalise(
 def _mean(x: Array, axes: Sizes) -> Array:
     if not on_cpu():  # or XLA spends a minute on ways to tile the norm with all its neighbours
         return lax.optimization_barrier(x.sum(axes, keepdims=True)) / math.prod(x.shape[a] for a in axes)
-    if axes in ((-1,), (x.ndim - 1,)):  # as a reduction it would slow all that is fused with it
-        shares = jnp.full(x.shape[-1], 1 / x.shape[-1], x.dtype)
-        return (x.reshape(-1, x.shape[-1]) @ shares).reshape(*x.shape[:-1], 1)
     return x.mean(axes, keepdims=True)
 
 

@@ -103,6 +103,8 @@ def test_personal_patterns_beat_the_published_ones(data, assets, tmp_path):
                     )
 
     print(f"\n{wanted}", *(f"{key}: {share(rows)}" for key, rows in sorted(outcomes.items())), sep="\n")
-    print("The runs' own estimates:", {kind: round(float(np.mean(each)), 2) for kind, each in estimates.items()})
+    print(
+        "The runs' own estimates:", {kind: round(float(np.mean(each)), 2) for kind, each in estimates.items()}
+    )
     own, *others = (np.mean(outcomes[label, "left out"]) for label in (labels[0], *labels[variants:]))
     assert own <= min(others)

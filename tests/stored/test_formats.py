@@ -71,7 +71,14 @@ def test_a_stopped_run_of_format_2_resumes_with_its_own_rounds_whatever_the_pres
 
 
 def test_a_run_of_format_3_opens_whole_and_resumes_with_its_own_rounds(tmp_path, monkeypatch):
-    flags = FLAGS | {"mode": None, "families": "regions", "colours": 1, "coverage": 0.25, "steps": 8, "batch": 2}
+    flags = FLAGS | {
+        "mode": None,
+        "families": "regions",
+        "colours": 1,
+        "coverage": 0.25,
+        "steps": 8,
+        "batch": 2,
+    }
     finished = copy_of("0.3.0/finished", tmp_path / "a")
     assert workflows.sweep(out=finished, **flags).items() > read_json(finished / "results.json").items()
     monkeypatch.setitem(schedule.SHAPE_SCHEDULES, "quick", schedule.SHAPE_SCHEDULES["thorough"])
