@@ -42,8 +42,13 @@ def main(out):
     from camojax import workflows
     from camojax.benchmark.gpu_targets import H100, WITHOUT_AUTOTUNING, compile_kernel, load_cuda_plugin
     from camojax.ops.platforms import lowering_for
+    from camojax.program_cache import disable_program_cache
+    from camojax.runtime import gradients
 
     load_cuda_plugin()
+    # A stored or hoisted trace is the CPU's, where a GPU traces the function for itself.
+    disable_program_cache()
+    gradients.hoist = lambda kernel, name, devices, shared, items: (kernel, devices.put(shared))
     workflows.sweep(out=out / "run", restarts=4, steps=4, realism="camera", precision="bfloat16")
     workflows.sweep(out=out / "shapes", restarts=2, steps=2, realism="camera", families="regions")
     workflows.evaluate(pattern=out / "run", faces=None, models="scout", opacities=[], out=out / "scores")
