@@ -35,11 +35,11 @@ def test_the_python_in_the_manual_runs(page, tmp_path, monkeypatch):
 
 def test_every_command_in_the_manual_parses():
     commands, text = load_commands(), "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
-    lines = re.findall(rf'(?:camojax |launch\.)({"|".join(commands)}) (--[^`"#&\n]*)', text)
+    lines = re.findall(rf'(?:camojax |launch\.)({"|".join(commands)}) (--[^`"&\n]*)', text)
     assert len(lines) > 30
     for name, flags in lines:
         known = {flag: each._replace(required=False) for flag, each in commands[name].FLAGS.items()}
-        parse_flags(known, [re.sub("^N$", "1", word) for word in shlex.split(flags)])
+        parse_flags(known, [re.sub("^N$", "1", word) for word in shlex.split(flags, comments=True)])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

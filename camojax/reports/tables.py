@@ -85,9 +85,8 @@ def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
         f"The share of {counted['total']:,} {results.unit}, of {people}, in which a face painted with {name} "
         "still matches another photo of that person. Lower is better for the wearer."
     )
-    caption += " The judge's rates come first. Flat paint is the paper's simpler simulation." * bool(
-        results.judged
-    )
+    if results.judged:
+        caption += " The judge's rates come first. Flat paint is the paper's simpler simulation."
     yield tabulate("rates", "Still recognised", caption, ["model"], rows)
 
     for stage in lead.rates if others or transfer else ():
