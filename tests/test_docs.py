@@ -28,9 +28,9 @@ def test_the_python_in_the_manual_runs(page, tmp_path, monkeypatch):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
-    for results in tmp_path.glob("runs/*/results.json"):
-        (rates,) = json.loads(results.read_text())["rates"].values()
-        assert rates["painted"] < rates["clean"]
+    (results,) = tmp_path.glob("runs/*/results.json")
+    (rates,) = json.loads(results.read_text())["rates"].values()
+    assert rates["painted"] < rates["clean"]
 
 
 def test_every_command_in_the_manual_parses():

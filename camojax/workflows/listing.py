@@ -100,7 +100,7 @@ def _check(choices: Sequence[Choice], faces: str | Path, pairs: str | Path | Non
         rows.append(_describe(choice) | figures)
     show(f"On {len(split.pairs.first):,} pairs of {faces}:")
     show_table(
-        ["name", "accuracy", "threshold", "published on LFW"],
+        ["name", "accuracy", "source of threshold", "published on LFW"],
         [],
         [
             [row["name"], f"{row['accuracy']:.2%}", row["method"], f"{known:.2f}%" if known else "none"]
