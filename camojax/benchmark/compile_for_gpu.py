@@ -10,15 +10,15 @@ import numpy as np
 from camojax.benchmark.gpu_targets import H100, T4, Gpu, compile_kernel
 from camojax.benchmark.hlo_kernels import launches_in_loop
 from camojax.devices import Kernel
-from camojax.evaluation.surfaces import surfaces
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
 from camojax.program_cache import program_cache
 from camojax.recognisers.recogniser import BuiltInNetwork, Recogniser, cast_to_bf16
 from camojax.runtime.autotune import FIRST_WITH_BFLOAT16, faces_that_fit
-from camojax.runtime.settings import Settings
 from camojax.runtime.task import AnchoredModel, Population, Task
 from camojax.search.objective import MarginGradient, Samples, backpropagate, paint_samples
+from camojax.sweep.config import Settings
+from camojax.sweep.surfaces import surfaces
 from camojax.types import CROP
 
 JAX_SHARE = 0.75  # of a GPU's memory, which JAX takes by default

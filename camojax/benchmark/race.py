@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.devices import Devices
-from camojax.evaluation.calibration import CalibratedModel, spread_over
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.ranking import RANKING_PAIRS
-from camojax.evaluation.scoring import score_flat
-from camojax.evaluation.targets import make_task
-from camojax.evaluation.winners import finalists
 from camojax.faces.collection import Split
 from camojax.metrics.rates import recognised
 from camojax.patterns.families import PAPER_FAMILIES
 from camojax.patterns.overlay import Overlay
 from camojax.runtime.populations import StepReport, count_evaluations, init_populations, run_populations
 from camojax.runtime.schedule import SCHEDULES
-from camojax.runtime.settings import make_settings
 from camojax.runtime.task import Task
+from camojax.scoring.flat import score_flat
+from camojax.scoring.judge import Judge
+from camojax.scoring.ranking import RANKING_PAIRS
+from camojax.sweep.config import make_settings
+from camojax.sweep.tasks import make_task
+from camojax.sweep.winners import finalists
 from camojax.types import DEFAULT_OPACITY
 
 GOAL = 0.40  # the share of the validation people's pairs that may still match

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from camojax.benchmark.race import Race
+from camojax.calibration.models import CalibratedModel
 from camojax.console import progress
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.targets import make_task
-from camojax.evaluation.winners import choose_winners
 from camojax.metrics.rates import Rate
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import load_patterns
 from camojax.runtime.populations import count_evaluations, init_populations, run_populations
-from camojax.runtime.settings import Settings
+from camojax.scoring.judge import Judge
+from camojax.sweep.config import Settings
+from camojax.sweep.tasks import make_task
+from camojax.sweep.winners import choose_winners
 
 REFERENCE = "chevrons"
 

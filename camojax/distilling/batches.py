@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from camojax.devices import Devices
-from camojax.evaluation.surfaces import surfaces
 from camojax.faces.alignment import warp
 from camojax.faces.collection import Faces
 from camojax.faces.paintable import paintable_masks
@@ -18,6 +17,7 @@ from camojax.patterns.space import Space
 from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
 from camojax.search.losses import mean_margin
 from camojax.search.objective import Objective, Samples, paint_samples
+from camojax.sweep.surfaces import surfaces
 from camojax.types import CROP, Indices, Numbers, Params
 
 BLENDED_SHARE = 0.5  # of faces, which are a blend of two: a few thousand people are too few

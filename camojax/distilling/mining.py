@@ -8,7 +8,6 @@ from jaxtyping import Float
 
 from camojax.devices import Devices
 from camojax.distilling.batches import Style
-from camojax.evaluation.surfaces import surfaces
 from camojax.faces.collection import Faces, Pairs
 from camojax.faces.paintable import paintable_masks
 from camojax.painting.assumptions import PIGMENT_RANGE
@@ -21,6 +20,7 @@ from camojax.runtime.populations import StepReport, init_populations, run_popula
 from camojax.runtime.schedule import Round, Schedule
 from camojax.runtime.task import AnchoredModel, Population, Task
 from camojax.search.algorithm import trainable, with_trainable
+from camojax.sweep.surfaces import surfaces
 from camojax.types import DEFAULT_OPACITY, Params
 
 _MARKS = Regions(colours=1, coverage=0.25, levels=PIGMENT_RANGE)

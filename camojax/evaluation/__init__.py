@@ -1,1 +1,1 @@
-"""Scoring patterns against recognisers."""
+"""The analyses of finished patterns: controls, galleries, groups and adversaries."""

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from camojax.calibration.models import CalibratedModel
 from camojax.errors import InputError
 from camojax.evaluation.adaptation import fine_tune, fit_correction
-from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.controls import one_pair_each
-from camojax.evaluation.judge import Judge
 from camojax.evaluation.same_paint import Attack, measure_attack, refit
-from camojax.evaluation.scenes import render_texture
-from camojax.evaluation.scoring import on_faces, paint_crops
 from camojax.faces.alignment import warp
 from camojax.faces.collection import Split
 from camojax.faces.paintable import too_turned
 from camojax.faces.parallel import map_in_batches
 from camojax.patterns.overlay import Overlay
+from camojax.scoring.flat import on_faces, paint_crops
+from camojax.scoring.judge import Judge
+from camojax.scoring.scenes import render_texture
 from camojax.types import Crops, Embeddings, Indices
 
 PEOPLE = 240

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from camojax.calibration.models import CalibratedModel
 from camojax.console import note
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.scenes import Paintable
-from camojax.evaluation.scoring import score_flat
 from camojax.faces.collection import Pairs
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.patterns.storage import NamedPattern
+from camojax.scoring.flat import score_flat
+from camojax.scoring.judge import Judge
+from camojax.scoring.scenes import Paintable
 
 PAPER_FLAT, PAPER_REAL = 0.292, 0.762  # its best pattern's mean rates, on the models that it was searched on
 _CLOSE_ENOUGH, _MOST_TRIES = 0.02, 8

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from camojax.evaluation.calibration import CalibratedModel
+from camojax.calibration.models import CalibratedModel
 from camojax.evaluation.groups import Factor
 from camojax.faces.collection import Pairs
 from camojax.metrics.rates import Rate, estimate_rate, recognised

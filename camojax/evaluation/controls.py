@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool
 
+from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.errors import require_range
-from camojax.evaluation.calibration import CalibratedModel, spread_over
-from camojax.evaluation.scoring import score_flat
 from camojax.evaluation.wording import Gain
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import Rate, estimate_difference, estimate_rate, recognised
@@ -18,6 +17,7 @@ from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import Pattern
 from camojax.patterns.storage import NamedPattern
+from camojax.scoring.flat import score_flat
 from camojax.types import CROP
 
 

@@ -7,23 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from camojax.calibration.models import CalibratedModel
 from camojax.evaluation.breakdown import GroupRates, break_down, clearly_worse
-from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.controls import ControlRates, Controls, ControlSettings, Spread
 from camojax.evaluation.gallery import Gallery, measure_gallery, strangers_among
 from camojax.evaluation.groups import Factor
-from camojax.evaluation.judge import Judge, JudgedRates
 from camojax.evaluation.judge_wording import group_verdict
 from camojax.evaluation.operating_points import OperatingPoint, measure_operating_points
 from camojax.evaluation.same_paint import Attack, SamePaint, SamePaintPlan
-from camojax.evaluation.scoring import (
-    Rows,
-    embed_for_outcomes,
-    embed_painted,
-    on_faces,
-    painted_embeddings,
-    score_flat,
-)
 from camojax.evaluation.stages import Correlation
 from camojax.evaluation.summary import Summary, random_paint, summarise
 from camojax.evaluation.wording import Gain, distractor_notes
@@ -31,6 +22,15 @@ from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import Rate, Similarities
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern
+from camojax.scoring.flat import (
+    Rows,
+    embed_for_outcomes,
+    embed_painted,
+    on_faces,
+    painted_embeddings,
+    score_flat,
+)
+from camojax.scoring.judge import Judge, JudgedRates
 from camojax.types import Json
 
 JUDGED_OPACITIES = (0.0, 0.3, 0.5, 0.7, 0.9)  # at 0, the camera alone

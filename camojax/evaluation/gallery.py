@@ -6,14 +6,14 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from camojax.evaluation.calibration import CalibratedModel
+from camojax.calibration.models import CalibratedModel
 from camojax.evaluation.operating_points import faces_in
-from camojax.evaluation.scoring import on_faces, painted_embeddings
 from camojax.faces.collection import Faces, Split
 from camojax.metrics.identification import Hits, mean_embeddings, search_gallery
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.metrics.thresholds import false_accept_threshold
 from camojax.patterns.overlay import Overlay
+from camojax.scoring.flat import on_faces, painted_embeddings
 from camojax.types import Embeddings, Indices
 
 FALSE_ALARM_RATE = 1e-2

@@ -9,7 +9,6 @@ from jaxtyping import Int
 
 from camojax.console import printable
 from camojax.errors import InputError
-from camojax.evaluation.manifest import NOT_GIVEN, REQUIRED
 from camojax.faces.collection import Faces, Pairs
 from camojax.faces.exposure import skin_tones
 from camojax.faces.mesh import yaw
@@ -17,6 +16,12 @@ from camojax.faces.paintable import MAX_YAW
 from camojax.files.reading import read_rows
 from camojax.metrics.rates import MIN_PEOPLE
 
+NOT_GIVEN = "not given"
+REQUIRED = {
+    "photo": ("photo", "file", "filename", "file name", "path", "image"),
+    "person": ("person", "subject", "participant", "identity"),
+    "pattern": ("pattern", "paint"),
+}
 MAX_GROUPS = 50  # of one factor
 FIFTHS = ("darkest fifth", "second fifth", "middle fifth", "fourth fifth", "lightest fifth")
 POSES = {

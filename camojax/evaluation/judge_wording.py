@@ -9,17 +9,6 @@ ONE_STUDY = "The only real measurement is one study of 20 people, each photograp
 MOST_NAMED = 3  # groups in a verdict
 
 
-def judge_notes(lost: int, turned: int, pairs: int, padded: bool) -> list[str]:
-    """What the judge could not do as it should, given counts of pairs."""
-    notes = {
-        f"Under the judge the detector lost {lost:,} of {pairs:,} painted faces (it is asked only where the "
-        "true alignment does not match). They stay in the rate, scored with the true alignment.": lost,
-        f"{turned:,} of {pairs:,} faces are turned too far to paint. They count as recognised.": turned,
-        "Where the judge had an aligned crop and no whole photo, it padded the crop.": padded,
-    }
-    return [text for text, applies in notes.items() if applies]
-
-
 def group_verdict(worse: Sequence[Disparity]) -> list[str]:
     """A sentence for each of the first few groups that do clearly worse than the rest."""
     sentences = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from camojax.evaluation.calibration import CalibratedModel
+from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import MIN_PEOPLE, Rate, Similarities, estimate_false_matches
 from camojax.metrics.thresholds import cross_person_similarities, false_accept_threshold

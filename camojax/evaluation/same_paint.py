@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from camojax.evaluation.calibration import CalibratedModel, spread_over
+from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.evaluation.gallery import enrol
 from camojax.evaluation.operating_points import faces_in, false_matches
-from camojax.evaluation.scoring import PaintedFace, on_faces, painted_embeddings
 from camojax.faces.collection import Pairs, Split
 from camojax.metrics.identification import search_gallery
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.metrics.thresholds import false_accept_threshold
 from camojax.patterns.overlay import Overlay
+from camojax.scoring.flat import PaintedFace, on_faces, painted_embeddings
 from camojax.types import Embeddings
 
 FALSE_MATCH_RATE = 1e-2  # that a refitted threshold allows

@@ -9,14 +9,14 @@ from typing import TypedDict
 import numpy as np
 from jaxtyping import Float
 
+from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.evaluation import wording
-from camojax.evaluation.calibration import CalibratedModel, spread_over
-from camojax.evaluation.judge import Judge, JudgedRates
-from camojax.evaluation.scoring import Rows, score_flat
 from camojax.faces.collection import Pairs, Split
 from camojax.metrics.rates import Rate, Similarities
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern, named_to_json
+from camojax.scoring.flat import Rows, score_flat
+from camojax.scoring.judge import Judge, JudgedRates
 from camojax.types import Json
 
 FORMAT = 1

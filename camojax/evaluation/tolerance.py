@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from camojax.evaluation.calibration import CalibratedModel, spread_over
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.scenes import Paintable
+from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.faces.alignment import TEMPLATE
 from camojax.faces.collection import Pairs
 from camojax.patterns.overlay import Overlay
+from camojax.scoring.judge import Judge
+from camojax.scoring.scenes import Paintable
 from camojax.types import CROP, Json
 
 # In millimetres, degrees, per cent of the size, and per cent of white or black mixed in.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from camojax.evaluation.calibration import CalibratedModel
+from camojax.calibration.models import CalibratedModel
 from camojax.evaluation.same_paint import Attack
 from camojax.metrics.rates import MIN_PEOPLE, Rate
 from camojax.patterns.storage import NamedPattern

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from camojax.evaluation.calibration import CalibratedModel
+from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Pairs, Split
 from camojax.faces.loading import count_pairs
 from camojax.faces.splitting import SHARED_ANCHORS

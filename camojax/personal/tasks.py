@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.scoring import on_faces, painted_embeddings
+from camojax.calibration.models import CalibratedModel
 from camojax.metrics.rates import cosines
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.regions import Fields
 from camojax.personal.views import VIEWS, augment
-from camojax.runtime.settings import Settings
 from camojax.runtime.task import AnchoredModel, Population, Task
+from camojax.scoring.flat import on_faces, painted_embeddings
+from camojax.sweep.config import Settings
 from camojax.types import Embeddings, Indices
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float
 
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.scoring import Rows, score_flat
+from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Pairs
 from camojax.faces.paintable import too_turned
 from camojax.metrics.rates import Rate, estimate_rate, recognised
@@ -17,6 +15,8 @@ from camojax.patterns.storage import NamedPattern
 from camojax.personal.folds import Fold, choose
 from camojax.personal.results import Answer, Recognised
 from camojax.personal.variants import embed_variants, linked
+from camojax.scoring.flat import Rows, score_flat
+from camojax.scoring.judge import Judge
 
 ONE_SITTING = 0.7  # of the way from a threshold up to 1: two photos from different days seldom score so high
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.scenes import render_texture
-from camojax.evaluation.scoring import on_faces, paint_crops
+from camojax.calibration.models import CalibratedModel
 from camojax.faces.alignment import warp
 from camojax.faces.paintable import too_turned
 from camojax.metrics.rates import recognised
 from camojax.patterns.overlay import Overlay
+from camojax.scoring.flat import on_faces, paint_crops
+from camojax.scoring.judge import Judge
+from camojax.scoring.scenes import render_texture
 from camojax.types import Indices
 
 

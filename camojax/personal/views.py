@@ -5,12 +5,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from camojax.evaluation.surfaces import surfaces
 from camojax.faces.collection import Faces
 from camojax.faces.paintable import paintable_masks, too_turned
 from camojax.painting.surface import Surface
 from camojax.patterns.pictures import grid
 from camojax.runtime.autotune import CHECKED_FACES
+from camojax.sweep.surfaces import surfaces
 from camojax.types import CROP, Crops, Indices, Masks
 
 VIEWS = 128  # however many photos there are, so that one compiled program serves every search

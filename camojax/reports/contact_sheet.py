@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from camojax.evaluation.paint_check import PaintCheck
-from camojax.evaluation.study import Study
-from camojax.evaluation.study_wording import outcome
 from camojax.faces.collection import Faces
+from camojax.study.paint_check import PaintCheck
+from camojax.study.results import Study
+from camojax.study.wording import outcome
 from camojax.types import CROP
 
 MOST_FACES = 120

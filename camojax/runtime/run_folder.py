@@ -15,10 +15,9 @@ from camojax.files.locations import user_path
 from camojax.files.trees import load_tree, save_tree
 from camojax.patterns.space import leaf_name
 from camojax.runtime.populations import PopulationState
-from camojax.runtime.run_record import RunRecord, read_record
 from camojax.types import Indices
 
-RESULTS, CHECKPOINT = "results.json", "checkpoint"
+RECORD, RESULTS, CHECKPOINT = "run.json", "results.json", "checkpoint"
 
 # The start of each array's name in a checkpoint of run format 2, and what it is now.
 _FORMAT_2 = {
@@ -61,9 +60,8 @@ class RunFolder:
         """Waits for any checkpoint that is being written."""
         self._writer.shutdown()
 
-    def open(self, record: RunRecord, blank: list[PopulationState]) -> tuple[list[PopulationState], float]:
-        """Writes run.json. Returns the checkpoint and the seconds that it took, or `blank` without one."""
-        record.save(self.path)
+    def open(self, blank: list[PopulationState]) -> tuple[list[PopulationState], float]:
+        """Returns the checkpoint and the seconds that it took, or `blank` without one."""
         if not (self.path / CHECKPOINT).exists():
             return blank, 0.0
         arrays = _read_checkpoint(self.path)
@@ -91,7 +89,7 @@ class RunFolder:
 
 def load_restarts(run: str | os.PathLike[str]) -> list[Restarts]:
     """Reads a sweep's folder, finished or not, and returns the `Restarts` of each population."""
-    if not read_record(folder := user_path(run)):
+    if not ((folder := user_path(run)) / RECORD).is_file():
         raise InputError(f"{run} is not a sweep's folder: give a sweep's `out`.")
     arrays = _read_checkpoint(folder)
     return [

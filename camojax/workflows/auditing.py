@@ -5,11 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from camojax.calibration.models import calibrate_all
 from camojax.console import show
 from camojax.errors import InputError, require_range
 from camojax.evaluation.audit import compare_with_paper, measure_sensitivity
-from camojax.evaluation.calibration import calibrate_all
-from camojax.evaluation.judge import Judge
 from camojax.evaluation.judge_wording import ONE_STUDY
 from camojax.evaluation.summary import describe_models
 from camojax.faces.loading import Preparation, load_split
@@ -19,6 +18,7 @@ from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.judge_tables import comparison_table, sensitivity_table
 from camojax.reports.terminal import show_tables
+from camojax.scoring.judge import Judge
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 

@@ -24,12 +24,10 @@ from camojax.benchmark.time_to_quality import measure_time_to_quality
 from camojax.benchmark.transfer import measure_transfer
 from camojax.benchmark.whole_run import measure_whole_run
 from camojax.benchmark.without_gradients import compare_without_gradients
+from camojax.calibration.models import calibrate, calibrate_all
 from camojax.console import note, show
 from camojax.errors import InputError, require_choice, require_range
-from camojax.evaluation.calibration import calibrate, calibrate_all
-from camojax.evaluation.judge import Judge, find_judge
 from camojax.evaluation.summary import describe_versions
-from camojax.evaluation.targets import make_task
 from camojax.faces.loading import Preparation, load_split
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import as_json, write_json, write_text
@@ -44,8 +42,10 @@ from camojax.reports.benchmark_tables import benchmark_tables, benchmark_verdict
 from camojax.reports.exports import markdown_table
 from camojax.reports.terminal import show_tables
 from camojax.runtime.autotune import autotune, require_machine_flags
-from camojax.runtime.settings import Settings, make_settings
 from camojax.runtime.task import Task
+from camojax.scoring.judge import Judge, find_judge
+from camojax.sweep.config import Settings, make_settings
+from camojax.sweep.tasks import make_task
 from camojax.types import Json
 from camojax.workflows.evaluating import evaluate
 from camojax.workflows.jax_setup import configured_jax

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from camojax.calibration.models import calibrate_on
 from camojax.console import note
 from camojax.distilling.stages import STAGES, train_student
 from camojax.errors import InputError, require_range
-from camojax.evaluation.calibration import calibrate_on
 from camojax.faces.loading import Preparation, load_split
 from camojax.files.outputs import claimed, claims_output
 from camojax.recognisers.loading import Spec, load_recogniser, load_recognisers

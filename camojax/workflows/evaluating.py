@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from camojax.calibration.models import calibrate_all
 from camojax.console import note
 from camojax.errors import InputError, require_range
 from camojax.evaluation.adversary import FEWEST_PEOPLE, MOST_PEOPLE, PEOPLE, Adversary
-from camojax.evaluation.calibration import calibrate_all
 from camojax.evaluation.controls import ControlSettings
 from camojax.evaluation.full import Evaluation
 from camojax.evaluation.groups import find_factors, read_groups
-from camojax.evaluation.judge import find_judge
-from camojax.evaluation.scoring import on_faces, paint_crops
 from camojax.evaluation.stages import rank_correlations, read_stage, simulated_stages
 from camojax.evaluation.wording import adversary_verdict
 from camojax.faces.loading import Preparation, load_faces, load_split
@@ -30,6 +28,8 @@ from camojax.reports.evaluation_tables import evaluation_tables
 from camojax.reports.exports import write_latex, write_pairs
 from camojax.reports.page import write_report
 from camojax.reports.terminal import show_results
+from camojax.scoring.flat import on_faces, paint_crops
+from camojax.scoring.judge import find_judge
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields

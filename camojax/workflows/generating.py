@@ -8,16 +8,16 @@ from typing import Any
 
 from camojax.console import note
 from camojax.errors import InputError
-from camojax.evaluation.study import run_study
 from camojax.faces.folders import KITS_RECORD
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
-from camojax.generating.edit_requests import EditRequest, export_requests, list_requests
-from camojax.generating.plan import Plan, PlanSettings, draw_plan, read_plan
-from camojax.generating.scoring import as_generated, list_shots
-from camojax.generating.service import ImageService, describe_load
 from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
+from camojax.study.generating.edit_requests import EditRequest, export_requests, list_requests
+from camojax.study.generating.plan import Plan, PlanSettings, draw_plan, read_plan
+from camojax.study.generating.scoring import as_generated, list_shots
+from camojax.study.generating.service import ImageService, describe_load
+from camojax.study.results import run_study
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.studying import read_thresholds, write_study

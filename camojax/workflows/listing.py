@@ -82,7 +82,7 @@ def _describe(choice: Choice) -> Json:
 
 def _check(choices: Sequence[Choice], faces: str | Path, pairs: str | Path | None, flags: Json) -> list[Json]:
     # A plain listing should not wait for JAX and OpenCV.
-    from camojax.evaluation.calibration import calibrate
+    from camojax.calibration.models import calibrate
     from camojax.faces.loading import Preparation, load_split
     from camojax.metrics.rates import MIN_PEOPLE
     from camojax.recognisers.loading import load_choice, require_loadable

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from camojax.calibration.models import calibrate_all
 from camojax.console import note
 from camojax.errors import InputError, require_range
-from camojax.evaluation.calibration import calibrate_all
-from camojax.evaluation.judge import Judge, find_judge
 from camojax.evaluation.summary import describe_models
 from camojax.evaluation.tolerance import measure_tolerance
 from camojax.evaluation.wording import PAPER_GAP
@@ -35,6 +34,7 @@ from camojax.reports.guide import (
 from camojax.reports.paints import Paint, choose_paints
 from camojax.reports.verdicts import find_verdict
 from camojax.reports.wearers import fit_to_mesh, make_wearer, photographed
+from camojax.scoring.judge import Judge, find_judge
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 

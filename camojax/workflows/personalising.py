@@ -9,12 +9,10 @@ from typing import cast
 
 import numpy as np
 
+from camojax.calibration.models import CalibratedModel
 from camojax.console import note
 from camojax.errors import InputError, require_range
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.judge import Judge
 from camojax.evaluation.summary import summarise
-from camojax.evaluation.winners import finalists
 from camojax.faces.collection import Split
 from camojax.patterns.regions import Regions
 from camojax.patterns.storage import NamedPattern
@@ -26,11 +24,13 @@ from camojax.personal.validation import CrossValidation
 from camojax.personal.wording import headline, personal_notes, personal_verdict
 from camojax.reports.restarts import describe_restarts
 from camojax.runtime.populations import StepReport, count_evaluations
-from camojax.runtime.resumable import Outcome
 from camojax.runtime.run_folder import RunFolder
-from camojax.runtime.run_record import RunRecord, read_record
-from camojax.runtime.settings import Settings
 from camojax.runtime.task import Task
+from camojax.scoring.judge import Judge
+from camojax.sweep.config import Settings
+from camojax.sweep.resumable import Outcome
+from camojax.sweep.run_record import RunRecord, read_record
+from camojax.sweep.winners import finalists
 from camojax.types import Json
 from camojax.workflows.sweep_folder import with_cost, write_best, write_results, write_winners
 

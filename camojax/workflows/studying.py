@@ -8,11 +8,6 @@ from PIL.Image import Image
 
 from camojax.console import note
 from camojax.errors import InputError, require_range
-from camojax.evaluation.manifest import Shot, read_folders, read_manifest
-from camojax.evaluation.paint_check import PaintChecker
-from camojax.evaluation.study import Study, require_study_size, run_study
-from camojax.evaluation.study_json import PAIR_COLUMNS, pair_rows, study_to_json
-from camojax.evaluation.study_wording import plan_verdict
 from camojax.faces.loading import Preparation
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
@@ -26,6 +21,11 @@ from camojax.reports.exports import write_csv, write_latex
 from camojax.reports.page import write_study_report
 from camojax.reports.study_tables import study_tables
 from camojax.reports.terminal import show_study
+from camojax.study.export import PAIR_COLUMNS, pair_rows, study_to_json
+from camojax.study.manifest import Shot, read_folders, read_manifest
+from camojax.study.paint_check import PaintChecker
+from camojax.study.results import Study, require_study_size, run_study
+from camojax.study.wording import plan_verdict
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 

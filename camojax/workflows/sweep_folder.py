@@ -13,10 +13,10 @@ from camojax.patterns.storage import NamedPattern, save_pattern
 from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart, write_restarts
-from camojax.runtime.resumable import Outcome
 from camojax.runtime.run_folder import RESULTS, RunFolder
-from camojax.runtime.run_record import RunRecord
 from camojax.runtime.task import Task
+from camojax.sweep.resumable import Outcome
+from camojax.sweep.run_record import RunRecord
 
 ONLY_BUILT_IN = (
     "This run used only the built-in model, whose own score is no evidence about other recognisers. "

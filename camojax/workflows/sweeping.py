@@ -9,13 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from camojax.calibration.models import CalibratedModel, calibrate_all
 from camojax.console import note
 from camojax.errors import InputError, require_range
-from camojax.evaluation.calibration import CalibratedModel, calibrate_all
-from camojax.evaluation.judge import Judge, find_judge
 from camojax.evaluation.summary import Headline, SweepResults, summarise
-from camojax.evaluation.targets import make_task
-from camojax.evaluation.winners import choose_winners, finalists
 from camojax.faces.collection import Split
 from camojax.faces.loading import Preparation, load_split
 from camojax.faces.paintable import left_bare
@@ -32,11 +29,14 @@ from camojax.reports.terminal import show_results
 from camojax.runtime import hosts
 from camojax.runtime.autotune import require_machine_flags
 from camojax.runtime.populations import StepReport, count_evaluations
-from camojax.runtime.resumable import Outcome, run_search
 from camojax.runtime.run_folder import RESULTS, RunFolder
-from camojax.runtime.run_record import RECORD, RunRecord, parse_record, read_record
-from camojax.runtime.settings import PRESET_FLAGS, Settings, make_settings
 from camojax.runtime.task import Task
+from camojax.scoring.judge import Judge, find_judge
+from camojax.sweep.config import PRESET_FLAGS, Settings, make_settings
+from camojax.sweep.resumable import Outcome, run_search
+from camojax.sweep.run_record import RECORD, RunRecord, parse_record, read_record
+from camojax.sweep.tasks import make_task
+from camojax.sweep.winners import choose_winners, finalists
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields

@@ -12,8 +12,8 @@ from camojax import InputError, workflows
 from camojax.benchmark import engine, equal_work, judged_quality, race
 from camojax.benchmark.race import Race, Snapshot, in_turn
 from camojax.benchmark.timing import spread
+from camojax.calibration.models import calibrate
 from camojax.devices import Devices
-from camojax.evaluation.calibration import calibrate
 from camojax.faces.collection import Pairs
 from camojax.faces.loading import load_split
 from camojax.runtime.schedule import SCHEDULES, Round, Schedule

@@ -7,12 +7,12 @@ import pytest
 from camojax import InputError, Recogniser, load_recogniser, workflows
 from camojax.evaluation.adaptation import fine_tune, split_weights, tuning_loss
 from camojax.evaluation.adversary import Adversary
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.scenes import render_texture
 from camojax.faces.alignment import warp
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
 from camojax.patterns.storage import save_pattern
+from camojax.scoring.judge import Judge
+from camojax.scoring.scenes import render_texture
 from tests.graphs import make_model, save_model
 from tests.toy_faces import LOUD, toy_faces, toy_split, write_crops
 

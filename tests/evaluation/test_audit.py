@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from camojax import InputError, workflows
+from camojax.calibration.models import calibrate
 from camojax.evaluation.audit import PAPER_FLAT, compare_with_paper, mean_rate, measure_sensitivity
-from camojax.evaluation.calibration import calibrate
-from camojax.evaluation.judge import Judge
 from camojax.painting.assumptions import ASSUMPTIONS
 from camojax.reports.judge_tables import comparison_table, sensitivity_table
+from camojax.scoring.judge import Judge
 from tests.toy_faces import LOUD, toy_recogniser, toy_split
 from tests.toy_paint import Bars
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from camojax import InputError, workflows
+from camojax.calibration.models import calibrate
 from camojax.evaluation.breakdown import break_down, clearly_worse
-from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.groups import Factor, find_factors, read_groups
 from camojax.evaluation.judge_wording import group_verdict
 from camojax.faces.masks import drawn_mask

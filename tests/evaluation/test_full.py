@@ -6,13 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from camojax.evaluation.calibration import calibrate
+from camojax.calibration.models import calibrate
 from camojax.evaluation.controls import ControlSettings, draw_controls, draw_neighbours
 from camojax.evaluation.full import Evaluation
 from camojax.evaluation.gallery import strangers_among
-from camojax.evaluation.judge import Judge
-from camojax.evaluation.scenes import render_texture
-from camojax.evaluation.scoring import on_faces, paint_crops
 from camojax.evaluation.wording import percent
 from camojax.faces.alignment import warp
 from camojax.files.writing import as_json
@@ -20,6 +17,9 @@ from camojax.patterns.bands import MIN_WIDTH, Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.palettes import load_palette
 from camojax.reports.evaluation_tables import evaluation_tables
+from camojax.scoring.flat import on_faces, paint_crops
+from camojax.scoring.judge import Judge
+from camojax.scoring.scenes import render_texture
 from tests.toy_faces import GREY, LOUD, toy_faces, toy_recogniser, toy_split
 
 SMALL = ControlSettings(random_patterns=5, control_people=20, neighbours=3)

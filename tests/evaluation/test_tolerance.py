@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from camojax.evaluation.calibration import calibrate
-from camojax.evaluation.judge import Judge
+from camojax.calibration.models import calibrate
 from camojax.evaluation.tolerance import measure_tolerance, misapply
 from camojax.faces.alignment import TEMPLATE
+from camojax.scoring.judge import Judge
 from tests.toy_faces import LOUD, toy_recogniser, toy_split
 from tests.toy_paint import Bars
 

@@ -20,7 +20,7 @@ from camojax.patterns.pictures import REACH, SIDE, grid
 from camojax.patterns.regions import SPACING
 from camojax.patterns.storage import NamedPattern, save_pattern
 from camojax.patterns.zones import ZONES, Zones, mean_skin
-from camojax.runtime.settings import make_settings
+from camojax.sweep.config import make_settings
 from camojax.types import CROP, PIXEL_MM
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import write_crops

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.embeddings import CleanEmbeddings
+from camojax.calibration.embeddings import CleanEmbeddings
+from camojax.calibration.models import CalibratedModel
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.storage import NamedPattern
@@ -15,7 +15,7 @@ from camojax.personal.starts import fit_published, fit_starts, stack
 from camojax.personal.tasks import make_personal_task
 from camojax.personal.views import augment
 from camojax.personal.wording import personal_notes, personal_verdict
-from camojax.runtime.settings import make_settings
+from camojax.sweep.config import make_settings
 from tests.tiny_search import faces, tiny_recogniser
 
 SPACE = Regions(1, load_palette("#202020,#e0e0e0,#802020"), 0.25)

@@ -14,9 +14,8 @@ import numpy as np
 import pytest
 
 from camojax import load_patterns, load_recogniser, workflows
-from camojax.evaluation.calibration import CalibratedModel
-from camojax.evaluation.embeddings import CleanEmbeddings
-from camojax.evaluation.judge import Judge
+from camojax.calibration.embeddings import CleanEmbeddings
+from camojax.calibration.models import CalibratedModel
 from camojax.evaluation.same_paint import FALSE_MATCH_RATE
 from camojax.faces.collection import Pairs
 from camojax.faces.loading import load_faces
@@ -24,6 +23,7 @@ from camojax.metrics.rates import recognised
 from camojax.metrics.thresholds import false_accept_threshold
 from camojax.personal.starts import published_patterns
 from camojax.personal.variants import across_variants, embed_variants, linked
+from camojax.scoring.judge import Judge
 
 USUAL = "people=4 variants=1 part=validation models=mobilefacenet,edgeface_xs,dlib,opencv-sface"
 FOLDS = {"validation": slice(4201, 4801), "test": slice(4801, 6001)}  # lines of pairs.txt

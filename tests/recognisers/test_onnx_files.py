@@ -7,7 +7,7 @@ from onnx import numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from camojax import InputError, load_recogniser
-from camojax.evaluation.calibration import calibrate
+from camojax.calibration.models import calibrate
 from camojax.faces.loading import load_split
 from camojax.recognisers.preprocessing import read_settings
 from tests.graphs import TOML, make_model, run_oracle, save_model, tiny_model

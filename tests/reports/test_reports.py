@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from camojax.evaluation.calibration import calibrate
-from camojax.evaluation.judge import Judge
+from camojax.calibration.models import calibrate
 from camojax.evaluation.summary import Headline, summarise
 from camojax.evaluation.wording import flat_paint_warnings
 from camojax.files.writing import as_json
@@ -22,6 +21,7 @@ from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart
 from camojax.reports.tables import summary_tables
 from camojax.reports.terminal import show_results
+from camojax.scoring.judge import Judge
 from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
 
 MODEL = "<script>[red]$\\x$"

@@ -10,7 +10,6 @@ import pytest
 
 from camojax import load_recogniser
 from camojax.devices import Devices, chunk_loop
-from camojax.evaluation.surfaces import surfaces
 from camojax.ops.platforms import lowering_for
 from camojax.painting.flat import paint_face
 from camojax.patterns.bands import MAX_WIDTH, MIN_WIDTH, Bands
@@ -22,6 +21,7 @@ from camojax.runtime.autotune import choose_chunk, faces_that_fit, models_for_bf
 from camojax.runtime.gradients import Gradients
 from camojax.runtime.populations import count_evaluations, init_populations, run_populations, standings
 from camojax.search.objective import MarginGradient, Samples
+from camojax.sweep.surfaces import surfaces
 from tests.tiny_search import faces, make_task, run, target, tiny_recogniser
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from camojax.errors import InputError
 from camojax.patterns.space import Space
 from camojax.runtime.schedule import SCHEDULES, Round, Schedule
-from camojax.runtime.settings import make_settings
 from camojax.search import default_optimiser
+from camojax.sweep.config import make_settings
 
 PLAN = Schedule((Round(64, 11, 1, 0.2), Round(16, 11, 2, 0.1), Round(4, 21, 8, 0.05)))
 

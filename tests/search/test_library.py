@@ -19,7 +19,7 @@ from PIL import Image
 
 import camojax
 from camojax import Bands, InputError, Recogniser, search, workflows
-from camojax.evaluation.embeddings import CleanEmbeddings
+from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.pictures import grid
 from camojax.patterns.space import take

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 from camojax.errors import InputError
-from camojax.evaluation.scoring import on_faces, paint_crops
 from camojax.faces.loading import Preparation, load_split
 from camojax.faces.portraits import read_portrait
 from camojax.files.writing import write_png
 from camojax.patterns.storage import save_pattern
+from camojax.scoring.flat import on_faces, paint_crops
 from camojax.workflows import evaluate, study
 from launch import evaluate as evaluate_command
 from launch import study as study_command

@@ -17,8 +17,8 @@ from camojax.errors import InputError
 from camojax.faces.alignment import warp
 from camojax.faces.detection import Aligned
 from camojax.faces.portraits import read_portrait
-from camojax.generating.edit_requests import CONTROL_PROMPT, PAINT_PROMPT, cut_out_head
 from camojax.patterns.storage import save_pattern
+from camojax.study.generating.edit_requests import CONTROL_PROMPT, PAINT_PROMPT, cut_out_head
 from camojax.workflows import generate
 from launch import generate as command
 from launch.command import run

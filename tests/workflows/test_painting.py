@@ -12,7 +12,6 @@ from PIL import ExifTags, Image
 from scipy.spatial.distance import cdist
 
 from camojax.errors import InputError
-from camojax.evaluation.scoring import paint_crops
 from camojax.faces.alignment import view
 from camojax.faces.photos import read_photo
 from camojax.faces.portraits import read_portrait
@@ -25,6 +24,7 @@ from camojax.patterns.palettes import Palette
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.pictures import encode_picture
 from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.scoring.flat import paint_crops
 from camojax.types import PIXEL_MM
 from camojax.workflows import paint
 from launch import paint as command

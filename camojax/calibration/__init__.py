@@ -1,0 +1,1 @@
+"""Thresholds, and the checks of models and identities."""

@@ -1,0 +1,1 @@
+"""Scores finished patterns: on flat paint, or by the judge."""

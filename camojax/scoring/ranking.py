@@ -1,0 +1,56 @@
+"""The choice between finished patterns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from camojax.calibration.models import CalibratedModel, spread_over
+from camojax.faces.collection import Pairs
+from camojax.metrics.rates import recognised
+from camojax.patterns.overlay import Overlay
+from camojax.scoring.flat import score_flat
+from camojax.scoring.judge import Judge
+from camojax.search.halving import successive_halving
+from camojax.types import Indices
+
+RANKING_PAIRS = (32, 64, 128, 300)  # that patterns are tried on in three rounds of halving, or without it
+
+
+class Ranking(NamedTuple):
+    """Patterns in order of merit."""
+
+    order: Indices  # best first
+    rates: Float[np.ndarray, "patterns models"]
+    pairs: Indices  # how many pairs each pattern's rates rest on
+
+
+def rank_patterns(
+    models: Sequence[CalibratedModel],
+    pairs: Pairs,
+    overlays: Sequence[Overlay],
+    halving: bool = False,
+    judge: Judge | None = None,
+) -> Ranking:
+    """Orders patterns by their mean rate over the models, then by their mean similarity.
+
+    With `halving`, each round drops the worse half and any clear loser. Without a judge, paint is flat.
+    """
+    pairs = spread_over(pairs.matching, RANKING_PAIRS[-1])
+    rates, used = np.zeros((len(overlays), len(models))), np.zeros(len(overlays), int)
+
+    def play(running: Indices, size: int) -> tuple[list[np.ndarray], int]:
+        inputs = models, pairs.take(slice(size)), [overlays[i] for i in running]
+        tables = judge.score(*inputs).similarities if judge else score_flat(*inputs)
+        outcomes = np.array([recognised(t, model.threshold) for t, model in zip(tables, models, strict=True)])
+        rates[running], used[running] = outcomes.mean(axis=2).T, tables.shape[2]
+        counts = outcomes.sum(axis=(0, 2))
+        behind = outcomes.mean(axis=0) - outcomes.mean(axis=0)[counts.argmin()]
+        close = behind.mean(axis=1) <= 2.5 * behind.std(axis=1) / np.sqrt(tables.shape[2])
+        # Two close rivals both go on; and whoever is ahead of a survivor survives too.
+        keep = min(int((counts <= counts[close].max()).sum()), max(2, len(running) // 2))
+        return [counts, tables.mean(axis=(0, 2))], keep
+
+    order, _ = successive_halving(len(overlays), RANKING_PAIRS[:-1] if halving else RANKING_PAIRS[-1:], play)
+    return Ranking(order, rates, used)

@@ -1,0 +1,130 @@
+"""Where real paint differs from its plan. Photos are unwrapped onto the mean face, where the plan lies."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+from scipy import ndimage
+
+from camojax.faces.alignment import Crop
+from camojax.faces.canonical import load_mean_face
+from camojax.faces.exposure import measure_exposure
+from camojax.faces.masks import mesh_mask
+from camojax.faces.mesh import Mesh, MeshFinder
+from camojax.faces.paintable import paintable_mask
+from camojax.painting.assumptions import PIGMENT_RANGE
+from camojax.painting.surface import wrap_uv
+from camojax.patterns.pictures import REACH, grid
+from camojax.patterns.shapes import Region
+from camojax.patterns.storage import NamedPattern
+from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin
+from camojax.study.manifest import UNPAINTED
+from camojax.study.results import Study
+from camojax.types import CROP
+
+TOLERANCE_MM = 9  # the mesh takes marks for brows or a nose, so it cannot place them more exactly
+LEAST_CONTRAST = 30  # levels between paint and skin, below which a photo cannot tell them apart
+RIM_MM = 12  # at the side of a face, shadow and hair would pass for dark paint
+MOST_UNPAINTED = 8  # photos that are averaged into the bare face
+
+
+class PaintCheck(NamedTuple):
+    """One painted photo against the plan, on the mean face."""
+
+    photo: UInt8[np.ndarray, "280 280 3"]
+    plan: UInt8[np.ndarray, "280 280 3"]  # on the person's unpainted face, in this photo's light
+    planned: Region  # paint that this photo could show
+    missing: Region  # of that, what is bare, thin or of another colour
+    extra: Region  # paint where the plan has none
+
+    def shares(self) -> dict[str, float]:
+        """The missing and the extra paint, as shares of the planned paint."""
+        planned = int(self.planned.sum())
+        return {"missing": self.missing.sum().item() / planned, "extra": self.extra.sum().item() / planned}
+
+
+class _Unwrapped(NamedTuple):
+    colours: Float[np.ndarray, "280 280 3"]
+    seen: Region  # skin that the crop shows
+    white: Float[np.ndarray, "3"]
+
+
+class PaintChecker:
+    """Compares painted crops with one pattern."""
+
+    def __init__(self, named: NamedPattern) -> None:
+        self._named, self._find_mesh, self._mean_face = named, MeshFinder(), load_mean_face()
+        rgba = named.overlay.render(*grid(MASK_SIDE, REACH), 0.005)
+        self._colours, self._painted = rgba[..., :3].clip(*PIGMENT_RANGE), (rgba[..., 3] > 0.5) & mean_skin()
+        # Each bare place is tried with the nearest planned paint, as that is what would stray there.
+        nearest = ndimage.distance_transform_edt(~self._painted, return_distances=False, return_indices=True)
+        self._colours = self._colours[tuple(nearest)]
+
+    def check_study(self, study: Study) -> Iterator[tuple[str, PaintCheck]]:
+        """The photos that are labelled with the pattern's name or, if none is, all the painted ones."""
+        painted = [shot for shot in study.compared(study.shots) if shot.pattern != UNPAINTED]
+        for shot in [shot for shot in painted if shot.pattern == self._named.name] or painted:
+            score = study.scores[0].photos[shot.name]
+            unpainted = study.faces.crops[score.anchors[:MOST_UNPAINTED]]
+            if score.attempt and (check := self.check(score.attempt.crop, list(unpainted))):
+                yield shot.name, check
+
+    def check(self, painted: Crop, unpainted: Sequence[Crop]) -> PaintCheck | None:
+        """None if the head is turned too far, or the paint would not show on this skin."""
+        photo, before = self._unwrap(painted), [self._unwrap(crop) for crop in unpainted]
+        counts = np.sum([each.seen for each in before], axis=0)
+        if not (seen := photo.seen & (counts > 0) & mean_skin()).any():
+            return None
+        bare = sum(each.colours * each.seen[..., None] for each in before) / np.maximum(counts, 1)[..., None]
+        white, opacity = np.mean([each.white for each in before], axis=0), self._named.opacity
+        coated = (1 - opacity) * bare + opacity * self._colours * white[None, None] / 255
+        plan = np.where(self._painted[..., None], coated, bare)
+        light = _fit_light(photo.colours, plan, seen)
+        bare, coated = bare * light, coated * light
+        seen &= np.linalg.norm(coated - bare, axis=2) > LEAST_CONTRAST
+        if not (planned := self._painted & seen).any():
+            return None
+        from_coated, from_bare = (np.linalg.norm(photo.colours - each, axis=2) for each in (coated, bare))
+        # Each kind of fault is given the benefit of the doubt.
+        perhaps = (from_coated < 1.5 * from_bare) & seen
+        inner = ndimage.distance_transform_edt(ndimage.binary_fill_holes(mean_skin())) * MASK_MM > RIM_MM
+        surely = (1.5 * from_coated < from_bare) & seen & inner
+        taken, wanted = (
+            (each * mean_skin()[..., None]).clip(0, 255).astype(np.uint8)
+            for each in (photo.colours, plan * light)
+        )
+        return PaintCheck(taken, wanted, planned, _stray(planned, perhaps), _stray(surely, self._painted))
+
+    def _unwrap(self, crop: Crop) -> _Unwrapped:
+        mesh: Mesh = self._find_mesh(crop)
+        skin, (uv, triangles) = mesh_mask(mesh, (CROP, CROP)), self._mean_face
+        flat = np.column_stack([(uv + REACH) * MASK_SIDE / (2 * REACH) - 0.5, mesh[:, 2]])
+        places = wrap_uv(flat, mesh[:, :2], triangles, (MASK_SIDE, MASK_SIDE))
+        colours, mask = (
+            cv2.remap(picture.astype(np.float32), places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+            for picture in (crop, paintable_mask(skin, mesh, photo=crop))
+        )
+        return _Unwrapped(colours, mask > 250, measure_exposure(crop, skin, mesh).white)
+
+
+def _fit_light(
+    photo: Float[np.ndarray, "280 280 3"], plan: Float[np.ndarray, "280 280 3"], where: Region
+) -> Float[np.ndarray, "280 280 3"]:
+    """A smooth gain from the plan to the photo, by a robust fit, which misplaced paint hardly moves."""
+    u, v = grid(MASK_SIDE, REACH)
+    terms = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=-1)
+    inputs, ratios = terms[where][::7], np.log((photo[where][::7] + 8) / (plan[where][::7] + 8))
+    weights = np.ones((len(inputs), 1))
+    for _ in range(12):
+        fit = np.linalg.lstsq(inputs * weights, ratios * weights, rcond=None)[0]
+        weights = 1 / (0.15 + np.linalg.norm(inputs @ fit - ratios, axis=1, keepdims=True))
+    return np.exp(terms @ fit)
+
+
+def _stray(paint: Region, others: Region) -> Region:
+    """The paint that lies beyond the tolerance from any of the others, less specks, with what adjoins it."""
+    far = ndimage.distance_transform_edt(~others) * MASK_MM > TOLERANCE_MM if others.any() else True
+    cores = ndimage.binary_opening(paint & far, iterations=2)
+    return ndimage.binary_dilation(cores, iterations=round(TOLERANCE_MM / MASK_MM), mask=paint & ~others)

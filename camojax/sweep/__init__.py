@@ -1,0 +1,1 @@
+"""A sweep: its configuration, its task, its record and its winners."""

@@ -1,0 +1,82 @@
+"""From a search's restarts to its winners, chosen on people that it did not see."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from camojax.calibration.models import CalibratedModel
+from camojax.errors import InputError
+from camojax.faces.collection import Split
+from camojax.patterns.space import take
+from camojax.patterns.storage import NamedPattern
+from camojax.runtime.populations import PopulationState, standings
+from camojax.runtime.task import Task
+from camojax.scoring.judge import Judge
+from camojax.scoring.ranking import rank_patterns
+
+MAX_FINALISTS = 32
+
+
+def choose_winners(
+    task: Task,
+    states: Sequence[PopulationState],
+    models: Sequence[CalibratedModel],
+    split: Split,
+    judge: Judge | None = None,
+) -> list[NamedPattern]:
+    """The best of each population on its own models, in order of how they do on all the models."""
+    judge = judge and judge.for_ranking()
+
+    def ranked(rivals: list[NamedPattern], voters: Sequence[CalibratedModel]) -> list[NamedPattern]:
+        overlays, halving = [rival.overlay for rival in rivals], task.schedule.method == "halving"
+        order = rank_patterns(voters, split.choose, overlays, halving, judge).order if rivals[1:] else [0]
+        return [rivals[place] for place in order]
+
+    best = []
+    for number, population in enumerate(task.populations):
+        if not (rivals := finalists(task, states, number, models, split)):
+            raise InputError(
+                f"No restart on {', '.join(population.names)} had a finite loss: try --precision float32."
+            )
+        best.append(ranked(rivals, [model for model in models if model.name in population.names])[0])
+    digits = len(str(len(best)))
+    return [
+        replace(winner, name=f"{place:0{digits}}-{winner.name}", origin=winner.origin | {"finished": True})
+        for place, winner in enumerate(ranked(best, models), 1)
+    ]
+
+
+def finalists(
+    task: Task,
+    states: Sequence[PopulationState],
+    number: int,
+    models: Sequence[CalibratedModel],
+    split: Split,
+    most: int = MAX_FINALISTS,
+) -> list[NamedPattern]:
+    """The leading restarts of one population so far, as finished patterns, lowest loss first."""
+    population, state = task.populations[number], states[number]
+    rows, space = standings(task, state, int(state.done)), population.space
+    rows = rows[np.isfinite((state.best.loss if state.best else state.latest_losses)[rows])][:most]
+    # Every model has a say in the order of the winners, so every one counts as seen.
+    seen = {model.name: model.recogniser.digest for model in models}
+    seen |= {name: digest for model in models for name, digest in model.recogniser.teachers.items()}
+
+    def named(row: int) -> NamedPattern:
+        pattern = space.finalise(take(state.found, row))
+        origin = {
+            "seed": task.seed,
+            "protocol": split.protocol,
+            "realism": "flat" if task.surfaces is None else "camera",
+            **({"preset": "paper"} if state.best else {}),
+            "restart": number * len(state.dead) + row,
+            "dead_gradients": float(state.dead[row] / state.search.step[row]),
+            "finished": False,
+        }
+        name = f"{space.family(pattern)}-{space.mode}"
+        return NamedPattern(
+            name, space.around(pattern), pattern, task.opacity, population.names, seen, origin
+        )
+
+    return list(map(named, rows.tolist()))
