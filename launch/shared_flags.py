@@ -5,7 +5,9 @@ from launch.command import INTEGER, LIST, NUMBER, SWITCH, TEXT, Flag
 FACES = Flag(TEXT, "Photos or crops: a folder (one a person inside, or one person's), .zip, .bin or `lfw`.")
 MODELS = Flag(LIST, "Recognisers, with commas between: a zoo name, file.onnx, or zoo-name=weights-file.")
 PATTERN = Flag(TEXT, "A pattern's JSON file, a run folder, or a published pattern's name.", required=True)
-OPACITY = Flag(NUMBER, "How much of the skin's colour the paint replaces, up to 1. Default: 0.4.")
+OPACITY = Flag(
+    NUMBER, "How much of the skin's colour the paint replaces, up to 1. Default: 0.4, or 0.85 for strokes."
+)
 SEED = Flag(INTEGER, "Decides every random draw. Default: 0.")
 OUT = Flag(TEXT, "The folder to write. Default: a new one under runs/.")
 PAIRS = Flag(TEXT, "A pair list or identity file. Default: the one among the faces, or pairs drawn by seed.")

@@ -38,10 +38,17 @@ FLAGS = {
     "darkest": Flag(
         NUMBER, "Search on only this share of the faces: those with the darkest skin. Default: 1."
     ),
-    "families": Flag(LIST, "`regions` for free shapes on bare skin. Default: stripes,chevrons."),
+    "families": Flag(
+        LIST,
+        "`strokes` on a base coat, or `regions` for free shapes on bare skin. Default: stripes,chevrons.",
+    ),
+    "strokes": Flag(INTEGER, "For strokes: how many lie on each side of the face. Default: 8."),
+    "base": Flag(
+        TEXT, "For strokes: the paint under them, or `none`. Default: `auto`, the palette's lightest paint."
+    ),
     "slants": Flag(TEXT, "`any`, or `diagonal`, the default of `quick` on flat paint."),
     "colours": Flag(
-        INTEGER, "How many. Default: 3 for bands, or 6 with `camera`; 3 for regions, which may have 1."
+        INTEGER, "How many. Default: 3 for bands, or 6 with `camera`; 3 for regions; 1 for strokes."
     ),
     "coverage": Flag(NUMBER, "For regions: the largest share of the skin that may carry paint. Default: 1."),
     "dark_coverage": Flag(NUMBER, "For regions: the same, for dark paints alone. Default: 0.5."),

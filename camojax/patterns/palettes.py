@@ -70,7 +70,7 @@ def load_palette(spec: str, fewest: int = 2) -> Palette:
     """A named palette, hex colours with commas between, or a table with one paint a row."""
     if named := NAMED_PALETTES.get(spec.lower()):
         return Palette(spec.lower(), tuple(named.items()))
-    codes = [_parse_hex(word.strip()) for word in spec.split(",") if word.strip()]
+    codes = [parse_hex(word.strip()) for word in spec.split(",") if word.strip()]
     path = user_path(spec)
     if codes and all(codes):
         palette = Palette("own paints", tuple((code, code) for code in codes if code))
@@ -133,7 +133,7 @@ def _parse_paint(cells: list[str]) -> tuple[str, str] | None:
         cells = cells[0].rsplit(maxsplit=1) if "#" in cells[0] else cells
     # A name can spell a colour ("facade"), so a cell with the # sign comes first.
     for cell in sorted(cells[::-1], key=lambda cell: not cell.startswith("#")):  # noqa: C415
-        if code := _parse_hex(cell):
+        if code := parse_hex(cell):
             return next((other for other in cells if other != cell), code), code
     levels = [int(re.split("[.,]", cell)[0]) for cell in cells if _LEVEL.fullmatch(cell)]
     if len(levels) == 3 and max(levels) <= 255:
@@ -142,6 +142,7 @@ def _parse_paint(cells: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def _parse_hex(word: str) -> str | None:
+def parse_hex(word: str) -> str | None:
+    """The colour as "#rrggbb", or None if the word is not a hex colour."""
     match = _HEX.fullmatch(word)
     return "#" + (match[1] or "".join(2 * digit for digit in match[2])).lower() if match else None

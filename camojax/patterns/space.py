@@ -16,7 +16,7 @@ from camojax.errors import InputError
 from camojax.patterns.palettes import Palette
 from camojax.patterns.pictures import REACH, SIDE, encode_picture, grid, to_bytes
 from camojax.patterns.zones import Zones, avoiding
-from camojax.types import CROP, Field, Json, Params, Rgba
+from camojax.types import CROP, DEFAULT_OPACITY, Field, Json, Params, Rgba
 
 Render: TypeAlias = Callable[[Field, Field, Any], Rgba]  # one pattern, as a function of u, v and edge
 
@@ -45,6 +45,7 @@ class Space(PatternSpace):
     palette: Palette | None = None  # the paints that it keeps to
     lr_scale: Any = 0.1  # the default optimiser's step at a learning rate of 1; or a pytree, as the params
     preconditioner: optax.GradientTransformation = optax.scale_by_adam()  # the default optimiser's direction
+    default_opacity: float = DEFAULT_OPACITY  # of a sweep that is given none
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random"}  # each kind of control, and its name in words
 
     @property

@@ -15,9 +15,10 @@ from camojax.patterns.palettes import Palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.saved_picture import SavedPicture
 from camojax.patterns.space import Space
+from camojax.patterns.strokes import Strokes
 from camojax.types import DEFAULT_OPACITY, Json, Params
 
-FORMATS = (1, 2)  # bands keep to the first
+FORMATS = (1, 2, 3)  # of bands, of shapes and pictures, and of strokes
 SEED_FOLDER = "seed-{}"  # within a run of several seeds
 PUBLISHED = CHECKPOINTS / "patterns"
 
@@ -76,7 +77,8 @@ def named_from_json(name: str, data: Json) -> NamedPattern:
         palette = Palette(str(stored["name"]), tuple((str(n), str(code)) for n, code in stored["paints"]))
         if palette.colours.shape[1:] != (3,):
             raise ValueError("each paint of the palette must be a name and '#rrggbb'")
-    kind = SavedPicture if "picture" in data else Regions if "shapes" in data else Bands
+    kinds: Json = {"picture": SavedPicture, "shapes": Regions, "strokes": Strokes}
+    kind = next((space for key, space in kinds.items() if key in data), Bands)
     opacity = float(data.get("opacity", DEFAULT_OPACITY))
     if not 0 < opacity <= 1:
         raise ValueError("opacity must be above 0 and at most 1")

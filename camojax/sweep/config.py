@@ -13,11 +13,12 @@ from camojax.patterns.families import PAPER_FAMILIES
 from camojax.patterns.pictures import grid
 from camojax.patterns.regions import Regions
 from camojax.patterns.space import Space
-from camojax.runtime.schedule import SCHEDULES, SHAPE_SCHEDULES, Schedule
+from camojax.patterns.strokes import Strokes
+from camojax.runtime.schedule import SCHEDULES, SHAPE_SCHEDULES, STROKE_SCHEDULES, Schedule
 from camojax.search.algorithm import init_from, trainable, update
 from camojax.search.losses import MarginLoss, mean_margin
 from camojax.sweep.spaces import SpaceFlags
-from camojax.types import DEFAULT_OPACITY, Json, Params
+from camojax.types import Json, Params
 
 OBJECTIVES = ("ensemble", "each")
 REALISMS = ("flat", "camera")
@@ -77,6 +78,7 @@ class Settings:
         if "mode" not in self.flags or {*self.flags["families"]} - {
             *PAPER_FAMILIES,
             "regions",
+            "strokes",
         }:  # not one of ours
             hashes["the space of patterns"] = hash_function(
                 lambda key: space.render(space.project(space.init(key)), *grid(2), 0.01), key
@@ -96,7 +98,7 @@ def make_settings(
     models_per_step: int | None = None,
     focus: float | None = None,
     darkest: float = 1,
-    opacity: float = DEFAULT_OPACITY,
+    opacity: float | None = None,
     seed: int = 0,
     loss: MarginLoss = mean_margin,
     optimiser: optax.GradientTransformation | None = None,
@@ -135,7 +137,9 @@ def make_settings(
         raise InputError("`optimiser` is used as it is given: put the learning rate in it.")
 
     spaces, flags = SpaceFlags(**space).resolve(preset, realism == "camera", bare)
+    opacity = opacity or spaces[0].default_opacity
     presets = SHAPE_SCHEDULES if isinstance(spaces[0], Regions) else SCHEDULES
+    presets = STROKE_SCHEDULES if isinstance(spaces[0], Strokes) else presets
     schedule = presets[preset].scaled(restarts, steps, batch, learning_rate)
     # A loss of one's own expects a margin from every model.
     schedule = replace(schedule, models=(models_per_step or schedule.models) if loss is mean_margin else None)

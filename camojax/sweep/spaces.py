@@ -17,6 +17,7 @@ from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
 from camojax.patterns.palettes import Palette, load_palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.space import PatternSpace, Space, as_space
+from camojax.patterns.strokes import Strokes
 from camojax.patterns.zones import ZONES, Zones, mean_skin
 from camojax.types import Json
 
@@ -37,6 +38,8 @@ class SpaceFlags:
     coverage: float | None = None
     dark_coverage: float | None = None
     symmetric: bool | None = None
+    strokes: int | None = None
+    base: str | None = None
 
     def resolve(self, preset: str, camera: bool, bare: np.ndarray | None) -> tuple[tuple[Space, ...], Json]:
         """The spaces, and the flags as resolved. `bare` is white where masks allow no paint."""
@@ -48,14 +51,19 @@ class SpaceFlags:
 
         names = tuple(
             dict.fromkeys(
-                to_choice("families", name, [*FAMILIES, "regions"]) for name in _words(self.families) or [""]
+                to_choice("families", name, [*FAMILIES, "regions", "strokes"])
+                for name in _words(self.families) or [""]
             )
         )
         paper, regions = preset == "paper", "regions" in names
-        if regions and (paper or len(names) > 1):
+        if (alone := {"regions", "strokes"} & {*names}) and (paper or len(names) > 1):
             raise InputError(
-                "--families regions is searched alone, and not by --preset paper: drop the other."
+                f"--families {min(alone)} is searched alone, and not by --preset paper: drop the other."
             )
+        if "strokes" in names:
+            return self._for_strokes(bare)
+        if self.strokes is not None or self.base is not None:
+            raise InputError("--strokes and --base are for strokes: add --families strokes.")
         zones, flags = self._zones(Regions.zones.names if regions else (), bare)
         mode = to_choice("mode", self.mode or ("constrained" if self.palette else MODES[2 * paper]), MODES)
         palettes, levels = self._palettes(mode, 1 if regions else 2), PIGMENT_RANGE if camera else (0, 255)
@@ -82,6 +90,17 @@ class SpaceFlags:
             Bands(g, colours, p, not paper, levels, slants, paper, zones) for p in palettes for g in groups
         )
         return tuple(spaces), flags | {"slants": slants, "colours": colours}
+
+    def _for_strokes(self, bare: np.ndarray | None) -> tuple[tuple[Space, ...], Json]:
+        self._allow_only("strokes", "mode", "palette", "colours", "strokes", "base")
+        zones, flags = self._zones((), bare)
+        mode = to_choice("mode", self.mode or "constrained", MODES)
+        given = {key: getattr(self, key) for key in ("strokes", "base", "colours")}
+        own = {key: getattr(Strokes, key) if value is None else value for key, value in given.items()}
+        palettes = self._palettes(mode, 1)
+        flags |= {"families": ["strokes"], "mode": mode}
+        flags["palette"] = palettes[-1] and [code for _, code in palettes[-1].paints]
+        return tuple(Strokes(palette=palette, zones=zones, **own) for palette in palettes), flags | own
 
     def _for_regions(self, palette: Palette | None) -> Json:
         if self.slants:
