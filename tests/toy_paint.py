@@ -12,6 +12,7 @@ class Bars:
     colour: tuple
     opacity: float = 1.0
     width: float | None = None
+    paper_mask = False
 
     @property
     def key(self):

@@ -7,19 +7,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy import stats
 
 from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.devices import Devices
 from camojax.faces.collection import Split
-from camojax.metrics.rates import recognised
 from camojax.patterns.families import PAPER_FAMILIES
 from camojax.patterns.overlay import Overlay
 from camojax.runtime.populations import StepReport, count_evaluations, init_populations, run_populations
 from camojax.runtime.schedule import SCHEDULES
 from camojax.runtime.task import Task
-from camojax.scoring.flat import score_flat
+from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.ranking import RANKING_PAIRS
 from camojax.sweep.config import make_settings
@@ -62,9 +60,11 @@ class Race:
 
     def rate(self, pattern: Overlay, most: int = RANKING_PAIRS[-1]) -> float:
         """The mean over the models."""
-        inputs = self.models, spread_over(self.split.choose.matching, most), [pattern]
-        tables = self.judge.score(*inputs).similarities if self.judge else score_flat(*inputs)
-        return float(np.mean([recognised(t, m.threshold) for t, m in zip(tables, self.models, strict=True)]))
+        scorer, pairs = (
+            self.judge or FlatScorer(self.split.faces),
+            spread_over(self.split.choose.matching, most),
+        )
+        return float(scorer.score(self.models, pairs, [pattern]).matched.mean())
 
     def rate_unless_above(self, pattern: Overlay, bound: float) -> float:
         """The rate on all the pairs, or on the first few if those show that it is above the bound."""

@@ -42,7 +42,7 @@ def measure_transfer(race: Race, judge: Judge, settings: Settings) -> Transfer:
         )
 
     def rates(overlay: Overlay, models: Sequence[CalibratedModel]) -> dict[str, Rate]:
-        return judge.measure(models, race.split.report.matching, [overlay])[0].rates
+        return judge.score(models, race.split.report.matching, [overlay]).rates()
 
     (together, evaluations), left_out = search(race.models), dict[str, Rate]()
     for model in race.models:

@@ -51,6 +51,7 @@ class CalibratedModel:
     cache: Callable[[Faces, Indices], Embeddings]  # of the anchors, which only an adversary paints
     painted: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # kept by `scoring`
     album: Indices | None = None  # of one or two people: the photos that are all anchors of each other
+    strangers: Indices = field(default_factory=lambda: np.zeros(0, int))  # a sample of the search people
     notes: tuple[str, ...] = ()  # for a reader of its results, with {} for its name
 
     @property
@@ -160,12 +161,13 @@ def calibrate_on(
     usable = pairs.take(pairs.first != pairs.second)
     people = len(np.unique(faces.people[usable.matching.first]))
     notes, score = check_preprocessing(recogniser, faces, all_pairs), None
+    crossed = np.random.default_rng(0).permutation(np.unique(usable[:2]))[:CROSSED_FACES]
     if min(people, int(np.sum(~usable.same))) >= MIN_PEOPLE:
         if not recogniser.random_init:
             _check_accuracy(recogniser, cache, faces, usable)
-        threshold, source, score = _fit(stored, cache, faces, usable, by_fold)
+        threshold, source, score = _fit(stored, cache, faces, usable, crossed, by_fold)
     elif stored is not None:
-        threshold, source = stored, "stored"
+        threshold, source, crossed = stored, "stored", crossed[:0]
     else:
         cure = "into its TOML file" if recogniser.user_preprocessing else "to the model's `threshold`"
         raise InputError(
@@ -180,18 +182,17 @@ def calibrate_on(
             "These faces are too few or too easy to fit a threshold for {}, so it is the score that 1 % of "
             "pairs of strangers reach.",
         )
-    return CalibratedModel(recogniser, faces, threshold, source, score, cache, notes=notes)
+    return CalibratedModel(recogniser, faces, threshold, source, score, cache, strangers=crossed, notes=notes)
 
 
 def _fit(
-    stored: float | None, cache: CleanEmbeddings, faces: Faces, pairs: Pairs, by_fold: bool
+    stored: float | None, cache: CleanEmbeddings, faces: Faces, pairs: Pairs, crossed: Indices, by_fold: bool
 ) -> tuple[float, str, float]:
     """The threshold, its source and its accuracy."""
     similarities = _similarities(cache, faces, pairs)
     fitted, score = best_threshold(similarities, pairs.same), None
     if by_fold and len(np.unique(pairs.fold)) > 1:
         fitted, score = cross_validate(similarities, pairs.same, pairs.fold)
-    crossed = np.random.default_rng(0).permutation(np.unique(pairs[:2]))[:CROSSED_FACES]
     impostors = cross_person_similarities(cache(faces, crossed), faces.people[crossed])
     threshold, source = choose_threshold(fitted, stored, similarities, pairs.same, impostors)
     if source == "fitted" and score is not None:

@@ -1,6 +1,5 @@
 """An adversary who knows the pattern, and who practises on the search people with simulated paint."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,15 +10,11 @@ from camojax.errors import InputError
 from camojax.evaluation.adaptation import fine_tune, fit_correction
 from camojax.evaluation.controls import one_pair_each
 from camojax.evaluation.same_paint import Attack, measure_attack, refit
-from camojax.faces.alignment import warp
 from camojax.faces.collection import Split
 from camojax.faces.paintable import too_turned
-from camojax.faces.parallel import map_in_batches
 from camojax.patterns.overlay import Overlay
-from camojax.scoring.flat import on_faces, paint_crops
-from camojax.scoring.judge import Judge
-from camojax.scoring.scenes import render_texture
-from camojax.types import Crops, Embeddings, Indices
+from camojax.scoring.scorer import Scorer
+from camojax.types import Embeddings, Indices
 
 PEOPLE = 240
 FEWEST_PEOPLE, MOST_PEOPLE = 120, 5000  # half of the fewest make enough pairs of strangers for a threshold
@@ -33,13 +28,12 @@ class Adversary:
     Of its search people, a third (at least 60) set thresholds, and the rest are trained on.
 
     Args:
-        judge: Paints the test people as it does for the verdict, and all else under other draws.
-            Without one, all paint is flat.
+        scorer: Paints the test people as it does for the verdict, and all else under other draws.
         people: The most search people, and the most test people, to use.
     """
 
-    def __init__(self, split: Split, judge: Judge | None, seed: int, people: int = PEOPLE) -> None:
-        self.faces, self.judge, self.seed = split.faces, judge, seed
+    def __init__(self, split: Split, scorer: Scorer, seed: int, people: int = PEOPLE) -> None:
+        self.faces, self.scorer, self.seed = split.faces, scorer, seed
         self.split = replace(split, report=one_pair_each(split.report, split.faces, people))
         own = one_pair_each(split.search, split.faces, people)
         if len(own.first) < FEWEST_PEOPLE:
@@ -52,13 +46,13 @@ class Adversary:
 
     def measure(self, models: Sequence[CalibratedModel], overlay: Overlay) -> dict[str, dict[str, Attack]]:
         """By model: `threshold_only`, `painted_gallery`, `corrected` and, if possible, `fine_tuned`."""
-        test, draws = self.split.report, range(3, 3 + (DRAWS if self.judge else 1))
+        test, draws = self.split.report, range(3, 3 + (DRAWS if self.scorer.is_judge else 1))
         anchors = np.union1d(self.fitted_on.second, test.second)
+        parts = [test.first, self.fitted_on.first, anchors]
+        examples = [self.scorer.crops([overlay], self.trained_on, draw) for draw in draws]
         crops = (
-            self._paint(overlay, test.first, range(1)),
-            self._paint(overlay, self.fitted_on.first, range(1, 2)),
-            self._paint(overlay, anchors, range(2, 3)),
-            self._paint(overlay, self.trained_on, draws),
+            *(self.scorer.crops([overlay], indices, draw) for draw, indices in enumerate(parts)),
+            np.concatenate(np.swapaxes(examples, 0, 1)),
         )
         trained_on = self.trained_on.repeat(len(draws))
         return {model.name: self._attack(model, anchors, trained_on, crops) for model in models}
@@ -90,24 +84,3 @@ class Adversary:
         if tuned := fine_tune(model.recogniser, crops[3], clean, self.seed):
             found["fine_tuned"] = attack(model, tuned.embed(crops[0]), tuned.embed(crops[1]))
         return found
-
-    def _paint(self, overlay: Overlay, indices: Indices, draws: range) -> Crops:
-        """Each face under each draw, at its true alignment. Draw 0 is the judge's own."""
-        if not (judge := self.judge):
-            return paint_crops(self.faces, on_faces([overlay], indices))
-        coat, painters = (render_texture(overlay), overlay.opacity), [copy.copy(judge) for _ in draws]
-        for painter, draw in zip(painters, draws, strict=True):
-            painter.seed += draw
-
-        def crops_of(index: int) -> list[np.ndarray]:
-            return [
-                warp(each.photograph(index, [coat])[0], judge.scene(index).transform) for each in painters
-            ]
-
-        jobs = {str(place): index for place, index in enumerate(indices.tolist())}
-        done = {
-            k: v
-            for batch in map_in_batches("Painting for the adversary", crops_of, jobs)
-            for k, v in batch.items()
-        }
-        return np.concatenate([done[job] for job in jobs])

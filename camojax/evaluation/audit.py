@@ -8,9 +8,9 @@ import numpy as np
 from camojax.calibration.models import CalibratedModel
 from camojax.console import note
 from camojax.faces.collection import Pairs
-from camojax.metrics.rates import Rate, estimate_rate, recognised
+from camojax.metrics.rates import Rate
 from camojax.patterns.storage import NamedPattern
-from camojax.scoring.flat import score_flat
+from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.scenes import Paintable
 
@@ -48,20 +48,19 @@ def compare_with_paper(
     judge: Judge, models: Sequence[CalibratedModel], pairs: Pairs, named: NamedPattern, paper_mask: bool
 ) -> Comparison:
     """Bisects the opacity for the paper's flat rate, then judges the pattern and random ones there."""
-    people, low, high = judge.faces.people[pairs.first], 0.0, 1.0
+    low, high = 0.0, 1.0
     overlay, tried = replace(named.overlay, paper_mask=paper_mask), []
     for _ in range(_MOST_TRIES):
-        tables = zip(models, score_flat(models, pairs, [overlay]), strict=True)
-        flat = {m.name: estimate_rate(recognised(row, m.threshold), people) for m, (row,) in tables}
+        flat = FlatScorer(judge.faces).score(models, pairs, [overlay]).rates()
         tried.append((abs(mean_rate(flat) - PAPER_FLAT), overlay, flat))
         if tried[-1][0] <= _CLOSE_ENOUGH:
             break
         low, high = (overlay.opacity, high) if mean_rate(flat) > PAPER_FLAT else (low, overlay.opacity)
         overlay = replace(overlay, opacity=round((low + high) / 2, 3))
     _, overlay, flat = min(tried, key=lambda attempt: attempt[0])
-    drawn = named.space.controls("random", np.random.default_rng([judge.seed, 1004]), len(people))
-    judged, random = judge.measure(models, pairs, [overlay, [replace(overlay, params=p) for p in drawn]])
-    return Comparison(named.name, paper_mask, overlay.opacity, flat, judged.rates, random.rates)
+    drawn = named.space.controls("random", np.random.default_rng([judge.seed, 1004]), len(pairs.first))
+    scores = judge.score(models, pairs, [overlay, [replace(overlay, params=p) for p in drawn]])
+    return Comparison(named.name, paper_mask, overlay.opacity, flat, scores.rates(0), scores.rates(1))
 
 
 def measure_sensitivity(
@@ -73,5 +72,5 @@ def measure_sensitivity(
         note(f"Varying {name}")
         ends = ({name: assumption._replace(low=end, high=end)} for end in (assumption.low, assumption.high))
         judges = (judge.assuming({**judge.assumptions, **end}) for end in ends)
-        found.append(Sensitivity(name, *(each.measure(models, pairs, [overlay])[0].rates for each in judges)))
+        found.append(Sensitivity(name, *(each.score(models, pairs, [overlay]).rates() for each in judges)))
     return found

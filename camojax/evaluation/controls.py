@@ -12,12 +12,12 @@ from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.errors import require_range
 from camojax.evaluation.wording import Gain
 from camojax.faces.collection import Faces, Pairs, Split
-from camojax.metrics.rates import Rate, estimate_difference, estimate_rate, recognised
+from camojax.metrics.rates import Rate, estimate_difference, estimate_rate
 from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import Pattern
 from camojax.patterns.storage import NamedPattern
-from camojax.scoring.flat import score_flat
+from camojax.scoring.flat import FlatScorer
 from camojax.types import CROP
 
 
@@ -148,7 +148,7 @@ class Controls:
     def _outcomes(
         self, model: CalibratedModel, overlays: Sequence[Overlay]
     ) -> Bool[np.ndarray, "overlays pairs"]:
-        return recognised(score_flat([model], self.pairs, overlays)[0], model.threshold)
+        return FlatScorer(model.faces).score([model], self.pairs, overlays).matched[0]
 
     def _spread(self, model: CalibratedModel, name: str, overlays: Sequence[Overlay]) -> Spread:
         table = self._outcomes(model, overlays)

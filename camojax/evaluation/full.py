@@ -16,21 +16,14 @@ from camojax.evaluation.judge_wording import group_verdict
 from camojax.evaluation.operating_points import OperatingPoint, measure_operating_points
 from camojax.evaluation.same_paint import Attack, SamePaint, SamePaintPlan
 from camojax.evaluation.stages import Correlation
-from camojax.evaluation.summary import Summary, random_paint, summarise
+from camojax.evaluation.summary import JudgedRates, Summary, random_paint, summarise
 from camojax.evaluation.wording import Gain, distractor_notes
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import Rate, Similarities
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern
-from camojax.scoring.flat import (
-    Rows,
-    embed_for_outcomes,
-    embed_painted,
-    on_faces,
-    painted_embeddings,
-    score_flat,
-)
-from camojax.scoring.judge import Judge, JudgedRates
+from camojax.scoring.flat import FlatScorer, embed_for_outcomes, embed_painted, on_faces, painted_embeddings
+from camojax.scoring.scorer import Rows, Scorer
 from camojax.types import Json
 
 JUDGED_OPACITIES = (0.0, 0.3, 0.5, 0.7, 0.9)  # at 0, the camera alone
@@ -90,9 +83,15 @@ class Evaluation:
         seed: int,
         settings: ControlSettings,
         distractors: Faces | None = None,
-        judge: Judge | None = None,
+        scorer: Scorer | None = None,
     ) -> None:
-        self.split, self.patterns, self.seed, self.judge = split, patterns, seed, judge
+        self.split, self.patterns, self.seed, self.scorer = (
+            split,
+            patterns,
+            seed,
+            scorer or FlatScorer(split.faces),
+        )
+        self.judge = self.scorer if self.scorer.is_judge else None
         self.opacities, self.distractors = sorted(set(opacities)), distractors
         self.pairs = split.report.matching
         self.overlays = {named.name: named.overlay for named in patterns}
@@ -128,13 +127,15 @@ class Evaluation:
                 embed_painted(some, self.split.faces, self.painted)
                 embed_for_outcomes(some, self.controls.pairs, self.controls.overlays)
                 embed_painted(some, self.split.faces, self.controls_painted)
-            flat.append(score_flat([model], self.pairs, self.rows)[0])
+            flat.append(FlatScorer(model.faces).score([model], self.pairs, self.rows).similarities[0])
             found[model.name] = self._measure(model, dict(zip(self.overlays, flat[-1][1:], strict=True)))
             gains += self.controls.gains(model, judged=bool(self.judge))
             model.painted.clear()
         judge, tables = self.judge, np.array(flat)
         gains += self._judged_gains(models, judge) if judge else []
-        summary = summarise(models, self.split, self.patterns, self.seed, judge, tables, self.random, gains)
+        summary = summarise(
+            models, self.split, self.patterns, self.seed, self.scorer, tables, self.random, gains
+        )
         if judge and summary.judged:
             summary.judged.opacities.update(self._judge_opacities(models, judge))
             tables = judge.score(models, self.pairs, self.rows[:2]).similarities
@@ -144,7 +145,7 @@ class Evaluation:
         passes = self.forward_passes()
         return EvaluationResults(**vars(summary), evaluation=found, groups=groups, forward_passes=passes)
 
-    def _judged_gains(self, models: Sequence[CalibratedModel], judge: Judge) -> Iterator[Gain]:
+    def _judged_gains(self, models: Sequence[CalibratedModel], judge: Scorer) -> Iterator[Gain]:
         """Each pattern against random paint from its own space."""
         random, pairs = {self.controls.space_of[self.patterns[0].name]: self.random}, self.pairs
         for named in self.patterns:
@@ -154,15 +155,16 @@ class Evaluation:
             for model, (painted, control) in zip(models, tables, strict=True):
                 yield Gain(model.name, named.name, "random", model.difference(painted, control, pairs))
 
-    def _judge_opacities(self, models: Sequence[CalibratedModel], judge: Judge) -> dict[str, JudgedRates]:
+    def _judge_opacities(self, models: Sequence[CalibratedModel], judge: Scorer) -> dict[str, JudgedRates]:
         """The first pattern at each opacity. Lists these cosines, and every pattern's at its own."""
         (lead, *others), pairs = self.patterns, self.pairs
         overlays = _at(lead, JUDGED_OPACITIES)
-        measured = judge.measure(models, pairs, overlays)
+        measured = [JudgedRates.of(judge.score(models, pairs, overlays), n) for n in range(len(overlays))]
         tried = [(lead.name, overlay) for overlay in overlays] + [(p.name, p.overlay) for p in others]
         for model, (name, overlay) in itertools.product(models, tried):
-            values = judge.score([model], pairs, [overlay]).similarities[0, 0]
-            anchored = pairs._replace(second=judge.anchors(model, pairs, overlay))
+            scores = judge.score([model], pairs, [overlay])
+            values = scores.similarities[0, 0]
+            anchored = pairs._replace(second=scores.anchors[0, 0])
             self.listings.append(Listing(model, "judged", name, overlay.opacity, anchored, values))
         return {f"{overlay.opacity:g}": row for overlay, row in zip(overlays, measured, strict=True)}
 

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from importlib import metadata
 from typing import TypedDict
 
@@ -15,8 +15,9 @@ from camojax.faces.collection import Pairs, Split
 from camojax.metrics.rates import Rate, Similarities
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern, named_to_json
-from camojax.scoring.flat import Rows, score_flat
-from camojax.scoring.judge import Judge, JudgedRates
+from camojax.scoring.flat import FlatScorer
+from camojax.scoring.judge import judge_notes
+from camojax.scoring.scorer import Rows, Scorer, Scores
 from camojax.types import Json
 
 FORMAT = 1
@@ -37,6 +38,22 @@ class PatternResults:
     seen: list[str]  # the models that its search saw
     rates: dict[str, dict[str, Rate]]  # "judged" first, if it was, and "flat"; then by model
     verdict: list[str]
+
+
+@dataclass(frozen=True)
+class JudgedRates:
+    """How one overlay did under the judge."""
+
+    rates: dict[str, Rate]  # by model
+    lost: int  # pairs on which the detector was asked, and lost the face
+    turned: int  # pairs whose face is too far turned to paint. They count as recognised
+    pairs: int
+
+    @staticmethod
+    def of(scores: Scores, row: int = 0) -> "JudgedRates":
+        """Counts one row of a judge's scores."""
+        lost, turned = int(scores.lost[row].sum()), int(scores.turned.sum())
+        return JudgedRates(scores.rates(row), lost, turned, len(scores.people))
 
 
 @dataclass(frozen=True)
@@ -112,7 +129,7 @@ def summarise(
     split: Split,
     patterns: Sequence[NamedPattern],
     seed: int,
-    judge: Judge | None = None,
+    scorer: Scorer,
     flat: Float[np.ndarray, "models rows pairs"] | None = None,
     random: Sequence[Overlay] = (),
     gains: Sequence[wording.Gain] = (),
@@ -135,15 +152,21 @@ def summarise(
     few = pairs.take(sample)
     control = [random or random_paint(patterns[0], few, seed)]
     if flat is None:
-        flat_random, flat = score_flat(models, few, control)[:, 0], score_flat(models, pairs, rows)
+        flat_random, flat = (
+            FlatScorer(split.faces).score(models, few, control).similarities[:, 0],
+            FlatScorer(split.faces).score(models, pairs, rows).similarities,
+        )
     else:
         flat_random, flat = flat[:, 0, sample], flat[:, 1:]
+    judge = scorer if scorer.is_judge else None
     deciding = judge.score(models, pairs, rows).similarities if judge else flat
     deciding_random = judge.score(models, few, control).similarities[:, 0] if judge else flat_random
     unit, judged = "photos" if models[0].counts_photos else "pairs", None
     if judge:
-        measured = zip(patterns, judge.measure(models, pairs, rows), strict=True)
-        judged = JudgedResults(judge.measure(models, few, control)[0], {p.name: row for p, row in measured})
+        measured = {
+            p.name: JudgedRates.of(judge.score(models, pairs, rows), n) for n, p in enumerate(patterns)
+        }
+        judged = JudgedResults(JudgedRates.of(judge.score(models, few, control)), measured)
 
     estimates, histograms, gains = {}, {}, list(gains)
     warnings = [text for named in patterns for text in wording.search_warnings(named, split.protocol)]
@@ -178,7 +201,11 @@ def summarise(
         notes=[
             *split.notes,
             *wording.few_people_notes(models, split.faces.people[pairs.first]),
-            *(judge.notes(judged.patterns[lead]) if judge and judged else ()),
+            *(
+                judge_notes(*astuple(judged.patterns[lead])[1:], bool(judge.padded))
+                if judge and judged
+                else ()
+            ),
             *wording.untrained_notes(models),
         ],
         estimates=estimates,

@@ -32,6 +32,7 @@ class Misapplied:
     turn: float = 0.0  # degrees
     scale: float = 1.0
     tint: float = 0.0  # the share of white that is mixed in, or of black if it is negative
+    paper_mask: bool = False
 
     @property
     def opacity(self) -> float:
@@ -89,7 +90,8 @@ def measure_tolerance(
         (kind, size): misapply(overlay, kind, size, pixel_mm) for kind in ERRORS for size in ERRORS[kind]
     }
     tried: list[Paintable] = [*levels.values(), *(way for ways in slips.values() for way in ways)]
-    means = judge.score(models, pairs, tried).similarities.mean(axis=2).T
+    scores = judge.score(models, pairs, tried)
+    means = scores.similarities.mean(axis=2).T
     falls = {attempt.key: means[0] - mean for attempt, mean in zip(tried, means, strict=True)}
     effect = falls[overlay.key]
     moved = effect >= LEAST_EFFECT
@@ -106,9 +108,7 @@ def measure_tolerance(
         ]
         for kind, sizes in ERRORS.items()
     }
-    rates = dict(
-        zip(levels, (row.rates for row in judge.measure(models, pairs, [*levels.values()])), strict=True)
-    )
+    rates = {level: scores.rates(row) for row, level in enumerate(levels)}
     return {
         "clean": rates[0],
         "painted": rates[overlay.opacity],

@@ -27,7 +27,7 @@ def cosines(first: Embeddings, second: Embeddings) -> Similarities:
     return np.einsum("...f,...f->...", first, second)
 
 
-def recognised(similarities: Similarities, threshold: float) -> Outcomes:
+def recognised(similarities: Similarities, threshold: float | np.ndarray) -> Outcomes:
     """At or above the threshold. A score that is not finite is our error, so it protects nobody."""
     return (similarities >= threshold) | ~np.isfinite(similarities)
 

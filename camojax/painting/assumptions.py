@@ -32,7 +32,7 @@ ASSUMPTIONS: Assumptions = {
     "colour_error": Assumption(0, 20, "Error in mixing a colour, in levels for each channel"),
     "relief": Assumption(0.5, 1, "Share of the skin's fine light and shade that shows in the paint"),
     "gloss": Assumption(0.5, 1.5, "Highlights on paint, as a multiple of those on the skin"),
-    "brush": Assumption(0.5, 2, "Softness of a painted edge: Gaussian sigma, in mm"),
+    "brush": Assumption(0, 2, "Softness of an edge, from a stencil's to a sponge's: Gaussian sigma, in mm"),
     "unevenness": Assumption(0.05, 0.2, "Patchiness of the coat: standard deviation, as a share of opacity"),
     "placement": Assumption(0, 5, "Shift of the whole pattern, in mm"),
     "turn": Assumption(0, 3.5, "Turn of the whole pattern, in degrees"),

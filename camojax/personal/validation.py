@@ -15,8 +15,7 @@ from camojax.patterns.storage import NamedPattern
 from camojax.personal.folds import Fold, choose
 from camojax.personal.results import Answer, Recognised
 from camojax.personal.variants import embed_variants, linked
-from camojax.scoring.flat import Rows, score_flat
-from camojax.scoring.judge import Judge
+from camojax.scoring.scorer import Rows, Scorer
 
 ONE_SITTING = 0.7  # of the way from a threshold up to 1: two photos from different days seldom score so high
 
@@ -27,7 +26,7 @@ class CrossValidation:
 
     models: Sequence[CalibratedModel]
     pairs: Pairs  # one for each photo, in the order of the folds
-    judge: Judge | None
+    scorer: Scorer
     folds: Sequence[Fold]
     found: Sequence[Sequence[NamedPattern]]  # by fold, then variant
 
@@ -47,8 +46,7 @@ class CrossValidation:
             [overlay for named, size in zip(each, sizes, strict=True) for overlay in [named.overlay] * size]
             for each in zip(*self.found, strict=True)
         ] + [[named.overlay] * len(photos) for named in everything[len(own) :]]
-        inputs = self.models, self.pairs, rows
-        cosines = self.judge.score(*inputs).similarities if self.judge else score_flat(*inputs)
+        cosines = self.scorer.score(self.models, self.pairs, rows).similarities
         candidates = 1 if own[1:] else 1 + len(fitted)
         best, picks = choose(cosines[:, :candidates], [model.threshold for model in self.models], self.folds)
         estimate = cosines[:, picks, np.arange(len(photos))]
@@ -96,7 +94,7 @@ class CrossValidation:
     def _linked(self) -> dict[str, Rate]:
         album, outcomes = self.pairs.first, []
         for fold, variants in zip(self.folds, self.found, strict=True):
-            painted = embed_variants(self.models, self.judge, [named.overlay for named in variants], album)
+            painted = embed_variants(self.models, self.scorer, [named.overlay for named in variants], album)
             outcomes.append(
                 [linked(*each, album, fold.held_out) for each in zip(self.models, painted, strict=True)]
             )

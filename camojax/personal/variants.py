@@ -6,28 +6,18 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from camojax.calibration.models import CalibratedModel
-from camojax.faces.alignment import warp
 from camojax.faces.paintable import too_turned
 from camojax.metrics.rates import recognised
 from camojax.patterns.overlay import Overlay
-from camojax.scoring.flat import on_faces, paint_crops
-from camojax.scoring.judge import Judge
-from camojax.scoring.scenes import render_texture
+from camojax.scoring.scorer import Scorer
 from camojax.types import Indices
 
 
 def embed_variants(
-    models: Sequence[CalibratedModel], judge: Judge | None, variants: Sequence[Overlay], photos: Indices
+    models: Sequence[CalibratedModel], scorer: Scorer, variants: Sequence[Overlay], photos: Indices
 ) -> list[Float[np.ndarray, "variants photos _features"]]:
     """Each model's embeddings of every photo in every variant, at the photo's true alignment."""
-    if judge:
-        coats = [(render_texture(overlay), overlay.opacity) for overlay in variants]
-        each = [
-            [warp(p, judge.scene(i).transform) for p in judge.photograph(i, coats)] for i in photos.tolist()
-        ]
-        crops = np.concatenate(np.swapaxes(each, 0, 1))
-    else:
-        crops = paint_crops(models[0].faces, on_faces(variants, photos))
+    crops = scorer.crops(variants, photos)
     return [model.recogniser.embed(crops).reshape(len(variants), len(photos), -1) for model in models]
 
 

@@ -3,9 +3,9 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,13 +18,12 @@ from camojax.devices import Block
 from camojax.faces.collection import Faces, Pairs
 from camojax.faces.paintable import paintable_masks
 from camojax.painting.flat import blend
-from camojax.patterns.overlay import Overlay
 from camojax.patterns.pictures import grid
 from camojax.recognisers.recogniser import cast_to_bf16, scoring_devices
 from camojax.runtime.autotune import bfloat16_is_faster
+from camojax.scoring.scenes import Paintable
+from camojax.scoring.scorer import Operator, Rows, Scores
 from camojax.types import CROP, Crops, Embeddings, Indices
-
-Rows: TypeAlias = Sequence[Overlay | Sequence[Overlay]]  # each is one overlay, or one for each face
 
 LEAST_FOR_BFLOAT16 = 4000  # faces: fewer do not repay another program's compiling
 SAFETY_FACTOR = 3  # on the largest error that a sample shows
@@ -33,11 +32,42 @@ SAFETY_FACTOR = 3  # on the largest error that a sample shows
 class PaintedFace(NamedTuple):
     """An overlay on one face."""
 
-    overlay: Overlay
+    overlay: Paintable
     face: int  # its index
 
 
-def on_faces(rows: Iterable[Overlay | Sequence[Overlay]], indices: Indices) -> list[PaintedFace]:
+@dataclass
+class FlatScorer:
+    """Lays patterns flat on the aligned crops. There is only one alignment, so both operators are alike."""
+
+    faces: Faces
+    is_judge: bool = False
+
+    def score(
+        self, models: Sequence[CalibratedModel], pairs: Pairs, rows: Rows, operator: Operator = "standard"
+    ) -> Scores:
+        """Scores every row on every pair."""
+        each = [on_faces([row], pairs.first) for row in rows]
+        embed_painted(models, self.faces, itertools.chain(*each))
+        shape, nothing = (len(models), len(rows), len(pairs.first)), np.zeros(len(pairs.first), bool)
+        cosines, anchors, thresholds = np.empty(shape), np.empty(shape, int), np.empty(shape)
+        for (m, model), (r, painted) in itertools.product(enumerate(models), enumerate(each)):
+            vectors, thresholds[m] = painted_embeddings(model, self.faces, painted), model.threshold
+            cosines[m, r], anchors[m, r] = model.match(vectors, pairs), model.anchors(vectors, pairs)
+        names, people = [model.name for model in models], self.faces.people[pairs.first]
+        return Scores(names, people, cosines, thresholds, anchors, np.zeros(shape[1:], bool), nothing)
+
+    def crops(self, overlays: Sequence[Paintable], indices: Indices, draw: int = 0) -> Crops:
+        """Returns each overlay on every face. Flat paint is the same in every draw."""
+        blocks = _painted_blocks(self.faces, on_faces(overlays, indices))
+        return np.concatenate([block.collect() for block in blocks]).astype(np.uint8)
+
+    def for_ranking(self) -> "FlatScorer":
+        """Returns this scorer, which has no quicker form."""
+        return self
+
+
+def on_faces(rows: Iterable[Paintable | Sequence[Paintable]], indices: Indices) -> list[PaintedFace]:
     """Each row on every face. A row is one overlay, or one for each face."""
     return [
         PaintedFace(row[place] if isinstance(row, Sequence) else row, index)
@@ -64,7 +94,9 @@ def embed_painted(models: Sequence[CalibratedModel], faces: Faces, painted: Iter
                     advance(block.total)
 
 
-def embed_for_outcomes(models: Sequence[CalibratedModel], pairs: Pairs, overlays: Sequence[Overlay]) -> None:
+def embed_for_outcomes(
+    models: Sequence[CalibratedModel], pairs: Pairs, overlays: Sequence[Paintable]
+) -> None:
     """Fills `painted` from bfloat16, where that is faster, for faces of which only the outcome will be read.
 
     A sample goes through both precisions, which shows how far a cosine with any of the anchors may move.
@@ -99,20 +131,6 @@ def painted_embeddings(model: CalibratedModel, faces: Faces, painted: Sequence[P
             for overlay, index in painted
         ]
     )
-
-
-def score_flat(
-    models: Sequence[CalibratedModel], pairs: Pairs, overlays: Rows
-) -> Float[np.ndarray, "models overlays pairs"]:
-    """Each pair's cosine, with an overlay laid flat on the first photo."""
-    faces, rows = models[0].faces, [on_faces([overlay], pairs.first) for overlay in overlays]
-    embed_painted(models, faces, itertools.chain(*rows))
-    return np.array([[m.match(painted_embeddings(m, faces, row), pairs) for row in rows] for m in models])
-
-
-def paint_crops(faces: Faces, painted: Sequence[PaintedFace]) -> Crops:
-    """The painted crops that the models see."""
-    return np.concatenate([block.collect() for block in _painted_blocks(faces, painted)]).astype(np.uint8)
 
 
 def _painted_blocks(faces: Faces, painted: Iterable[PaintedFace]) -> Iterator[Block]:

@@ -8,10 +8,8 @@ from jaxtyping import Float
 
 from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.faces.collection import Pairs
-from camojax.metrics.rates import recognised
 from camojax.patterns.overlay import Overlay
-from camojax.scoring.flat import score_flat
-from camojax.scoring.judge import Judge
+from camojax.scoring.scorer import Scorer
 from camojax.search.halving import successive_halving
 from camojax.types import Indices
 
@@ -27,23 +25,22 @@ class Ranking(NamedTuple):
 
 
 def rank_patterns(
+    scorer: Scorer,
     models: Sequence[CalibratedModel],
     pairs: Pairs,
     overlays: Sequence[Overlay],
     halving: bool = False,
-    judge: Judge | None = None,
 ) -> Ranking:
-    """Orders patterns by their mean rate over the models, then by their mean similarity.
+    """Orders patterns by their mean determined rate over the models, then by their mean similarity.
 
-    With `halving`, each round drops the worse half and any clear loser. Without a judge, paint is flat.
+    With `halving`, each round drops the worse half and any clear loser.
     """
     pairs = spread_over(pairs.matching, RANKING_PAIRS[-1])
     rates, used = np.zeros((len(overlays), len(models))), np.zeros(len(overlays), int)
 
     def play(running: Indices, size: int) -> tuple[list[np.ndarray], int]:
-        inputs = models, pairs.take(slice(size)), [overlays[i] for i in running]
-        tables = judge.score(*inputs).similarities if judge else score_flat(*inputs)
-        outcomes = np.array([recognised(t, model.threshold) for t, model in zip(tables, models, strict=True)])
+        scores = scorer.score(models, pairs.take(slice(size)), [overlays[i] for i in running], "determined")
+        outcomes, tables = scores.matched, scores.similarities
         rates[running], used[running] = outcomes.mean(axis=2).T, tables.shape[2]
         counts = outcomes.sum(axis=(0, 2))
         behind = outcomes.mean(axis=0) - outcomes.mean(axis=0)[counts.argmin()]

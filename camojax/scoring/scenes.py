@@ -34,8 +34,10 @@ _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], float)
 
 @runtime_checkable
 class Paintable(Protocol):
-    """The part of an `Overlay` that the judge uses."""
+    """The part of an `Overlay` that scorers use."""
 
+    @property
+    def paper_mask(self) -> bool: ...
     @property
     def opacity(self) -> float: ...
     @property

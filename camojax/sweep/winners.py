@@ -12,8 +12,8 @@ from camojax.patterns.space import take
 from camojax.patterns.storage import NamedPattern
 from camojax.runtime.populations import PopulationState, standings
 from camojax.runtime.task import Task
-from camojax.scoring.judge import Judge
 from camojax.scoring.ranking import rank_patterns
+from camojax.scoring.scorer import Scorer
 
 MAX_FINALISTS = 32
 
@@ -23,14 +23,14 @@ def choose_winners(
     states: Sequence[PopulationState],
     models: Sequence[CalibratedModel],
     split: Split,
-    judge: Judge | None = None,
+    scorer: Scorer,
 ) -> list[NamedPattern]:
     """The best of each population on its own models, in order of how they do on all the models."""
-    judge = judge and judge.for_ranking()
+    scorer = scorer.for_ranking()
 
     def ranked(rivals: list[NamedPattern], voters: Sequence[CalibratedModel]) -> list[NamedPattern]:
         overlays, halving = [rival.overlay for rival in rivals], task.schedule.method == "halving"
-        order = rank_patterns(voters, split.choose, overlays, halving, judge).order if rivals[1:] else [0]
+        order = rank_patterns(scorer, voters, split.choose, overlays, halving).order if rivals[1:] else [0]
         return [rivals[place] for place in order]
 
     best = []

@@ -10,7 +10,7 @@ from camojax.console import show
 from camojax.errors import InputError, require_range
 from camojax.evaluation.audit import compare_with_paper, measure_sensitivity
 from camojax.evaluation.judge_wording import ONE_STUDY
-from camojax.evaluation.summary import describe_models
+from camojax.evaluation.summary import JudgedRates, describe_models
 from camojax.faces.loading import Preparation, load_split
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import write_json
@@ -18,7 +18,7 @@ from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.judge_tables import comparison_table, sensitivity_table
 from camojax.reports.terminal import show_tables
-from camojax.scoring.judge import Judge
+from camojax.scoring.judge import load_judge
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 
@@ -49,14 +49,14 @@ def audit(
         name = patterns[seen.index([])].name
         raise InputError(f"{name} was searched on none of --models: give those that it was searched on.")
     split = load_split(faces, pairs=pairs, seed=seed, preparation=preparation)
-    judge = Judge(split.faces, seed, preparation.detector)
+    judge = load_judge(split.faces, seed, preparation.detector)
     calibrated, split = calibrate_all(recognisers, split)
     validation = split.choose.matching
     results = {"faces": split.description, "seed": seed, **describe_models(calibrated)}
 
     if sensitivity:
         overlay = replace(patterns[0].overlay, opacity=opacity or patterns[0].opacity)
-        (drawn,) = judge.measure(calibrated, validation, [overlay])
+        drawn = JudgedRates.of(judge.score(calibrated, validation, [overlay]))
         found = measure_sensitivity(judge, calibrated, validation, overlay)
         results |= {"opacity": overlay.opacity, "judged": asdict(drawn), "sensitivity": [*map(asdict, found)]}
         table = sensitivity_table(patterns[0].name, drawn.rates, found)

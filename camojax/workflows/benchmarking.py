@@ -43,7 +43,7 @@ from camojax.reports.exports import markdown_table
 from camojax.reports.terminal import show_tables
 from camojax.runtime.autotune import autotune, require_machine_flags
 from camojax.runtime.task import Task
-from camojax.scoring.judge import Judge, find_judge
+from camojax.scoring.judge import load_judge
 from camojax.sweep.config import Settings, make_settings
 from camojax.sweep.tasks import make_task
 from camojax.types import Json
@@ -149,17 +149,15 @@ def benchmark(
                 )
             if {"time_to_judged_quality", "transfer"} & set(parts):
                 tuning = autotune(make_task(settings, calibrated, split), chunk, precision)
-                meshed = find_judge(split.faces, 0, preparation.detector, None)
-                judge = meshed or Judge(split.faces, 0, flat=True)
+                judge = load_judge(split.faces, 0, preparation.detector, None)
+                meshed = judge.detector is not None
                 on_all = replace(race, models=calibrated, in_bfloat16=tuning.bfloat16, judge=judge)
             if "time_to_judged_quality" in parts:
                 rate = baseline_learning_rate or JUDGED_LEARNING_RATE
                 raced = measure_judged_quality(on_all, repeats, rate, flags, precision, for_real, patience)
                 record(time_to_judged_quality=raced)
             if "transfer" in parts:
-                record(
-                    transfer=measure_transfer(on_all, judge, make_settings(can_judge=bool(meshed), **options))
-                )
+                record(transfer=measure_transfer(on_all, judge, make_settings(can_judge=meshed, **options)))
             if "without_gradients" in parts:
                 record(without_gradients=compare_without_gradients(race, repeats, flags))
             if "equal_work" in parts:

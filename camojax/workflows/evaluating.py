@@ -28,8 +28,8 @@ from camojax.reports.evaluation_tables import evaluation_tables
 from camojax.reports.exports import write_latex, write_pairs
 from camojax.reports.page import write_report
 from camojax.reports.terminal import show_results
-from camojax.scoring.flat import on_faces, paint_crops
-from camojax.scoring.judge import find_judge
+from camojax.scoring.flat import FlatScorer
+from camojax.scoring.judge import choose_scorer
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields
@@ -86,9 +86,9 @@ def evaluate(
     others = load_faces(distractors, unmasked) if distractors else None
     calibrated, split = calibrate_all(recognisers, split)
 
-    judging = find_judge(split.faces, seed, preparation.detector, judge)
-    opponent = Adversary(split, judging, seed, adversary_people) if adversary else None
-    plan = Evaluation(split, patterns, levels, seed, settings, others, judging)
+    scorer = choose_scorer(split.faces, seed, preparation.detector, judge)
+    opponent = Adversary(split, scorer, seed, adversary_people) if adversary else None
+    plan = Evaluation(split, patterns, levels, seed, settings, others, scorer)
     cost = (
         "Forward passes for each model: {painted:,} painted, and up to {unpainted:,} unpainted unless cached."
     )
@@ -142,6 +142,6 @@ def _write_previews(path: Path, plan: Evaluation) -> None:
     faces, shown = plan.split.faces, plan.controls.pairs.first[:PREVIEWED_FACES]
     rows = [
         faces.crops[shown],
-        *(paint_crops(faces, on_faces([overlay], shown)) for overlay in plan.overlays.values()),
+        *(FlatScorer(faces).crops([overlay], shown) for overlay in plan.overlays.values()),
     ]
     write_png(path, np.vstack([np.hstack(list(row)) for row in rows]), private=True)

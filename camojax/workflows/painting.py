@@ -34,7 +34,7 @@ from camojax.reports.guide import (
 from camojax.reports.paints import Paint, choose_paints
 from camojax.reports.verdicts import find_verdict
 from camojax.reports.wearers import fit_to_mesh, make_wearer, photographed
-from camojax.scoring.judge import Judge, find_judge
+from camojax.scoring.judge import load_judge
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 
@@ -77,7 +77,7 @@ def paint(
     split = load_split(faces, seed=named.seed, preparation=preparation if faces else Preparation())
     calibrated, split = calibrate_all(recognisers, split)
     most = MOST_PAIRS if faces else PORTRAIT_PAIRS
-    judge = find_judge(split.faces, named.seed, detector, None) or Judge(split.faces, named.seed, flat=True)
+    judge = load_judge(split.faces, named.seed, detector, None)
     results = {
         "pattern": named_to_json(named),
         "opacity": opacity,

@@ -26,7 +26,7 @@ from camojax.reports.restarts import describe_restarts
 from camojax.runtime.populations import StepReport, count_evaluations
 from camojax.runtime.run_folder import RunFolder
 from camojax.runtime.task import Task
-from camojax.scoring.judge import Judge
+from camojax.scoring.scorer import Scorer
 from camojax.sweep.config import Settings
 from camojax.sweep.resumable import Outcome
 from camojax.sweep.run_record import RunRecord, read_record
@@ -93,7 +93,7 @@ class PersonalSweep:
     done: list[tuple[Task, Outcome]] = field(default_factory=list)
 
     def run(
-        self, models: Sequence[CalibratedModel], split: Split, judge: Judge | None, prepared: float
+        self, models: Sequence[CalibratedModel], split: Split, scorer: Scorer, prepared: float
     ) -> PersonalResults:
         """Searches, cross-validates and writes the folder. Raises KeyboardInterrupt if it is stopped."""
         models, split = every_photo_a_test(models, split)
@@ -128,13 +128,13 @@ class PersonalSweep:
         fitted = [
             fit_published(space, p, settings.opacity) for p in published if isinstance(p.space, Regions)
         ]
-        validation = CrossValidation(models, split.report, judge, folds, held_out)
+        validation = CrossValidation(models, split.report, scorer, folds, held_out)
         winners, rows, answer = validation.conclude(own, fitted, published)
         # Every model had a say in the recommendation.
         winners = [replace(named, seen=named.seen | own[0].seen) for named in winners]
         restarts = describe_restarts(task, outcome.states, [] if answer.fitted_from else own[:1])
         write_winners(self.folder.path, winners, restarts)
-        summary = summarise(models, split, winners, settings.seed, judge, held_out=rows)
+        summary = summarise(models, split, winners, settings.seed, scorer, held_out=rows)
         verdict = personal_verdict(answer, space.coverage, shlex.quote(str(self.folder.path)))
         patterns = {
             name: replace(each, verdict=[headline(answer.compared[name]), *verdict[3:]] if place else verdict)

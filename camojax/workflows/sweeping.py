@@ -31,7 +31,9 @@ from camojax.runtime.autotune import require_machine_flags
 from camojax.runtime.populations import StepReport, count_evaluations
 from camojax.runtime.run_folder import RESULTS, RunFolder
 from camojax.runtime.task import Task
-from camojax.scoring.judge import Judge, find_judge
+from camojax.scoring.flat import FlatScorer
+from camojax.scoring.judge import choose_scorer
+from camojax.scoring.scorer import Scorer
 from camojax.sweep.config import PRESET_FLAGS, Settings, make_settings
 from camojax.sweep.resumable import Outcome, run_search
 from camojax.sweep.run_record import RECORD, RunRecord, parse_record, read_record
@@ -171,8 +173,8 @@ def _one_sweep(
                 f"nobody else's: put only those in {faces}."
             )
         personal = personal or (undecided and is_one_person(split))
-        judge = find_judge(split.faces, settings.seed, preparation.detector, None)
-        settings, record = resolve(can_judge=judge is not None, bare=left_bare(split.faces))
+        scorer = choose_scorer(split.faces, settings.seed, preparation.detector)
+        settings, record = resolve(can_judge=scorer.is_judge, bare=left_bare(split.faces))
         inputs = settings.check_for(len(recognisers)) | _fingerprints(models, recognisers, split)
         record = replace(record, inputs=inputs)
         hosts.require_alike(record.flags | record.inputs)
@@ -190,7 +192,7 @@ def _one_sweep(
         try:
             if personal and folder:
                 own = PersonalSweep(folder, settings, record, search, on_step)
-                results = own.run(calibrated, split, judge, time.monotonic() - started)
+                results = own.run(calibrated, split, scorer, time.monotonic() - started)
             else:
                 task = make_task(settings, calibrated, split)
                 prepared = time.monotonic() - started
@@ -202,7 +204,7 @@ def _one_sweep(
                     raise stopped
                 if folder is None:
                     return {}
-                results = _conclude(folder, task, outcome, calibrated, split, judge, record, prepared)
+                results = _conclude(folder, task, outcome, calibrated, split, scorer, record, prepared)
         except KeyboardInterrupt:
             if path and not (path / RECORD).exists():
                 raise
@@ -246,16 +248,17 @@ def _conclude(
     outcome: Outcome,
     models: Sequence[CalibratedModel],
     split: Split,
-    judge: Judge | None,
+    scorer: Scorer,
     record: RunRecord,
     prepared: float,
 ) -> SweepResults:
     started = time.monotonic()
-    winners = choose_winners(task, outcome.states, models, split, None if task.surfaces is None else judge)
+    as_searched = FlatScorer(split.faces) if task.surfaces is None else scorer
+    winners = choose_winners(task, outcome.states, models, split, as_searched)
     restarts = describe_restarts(task, outcome.states, winners)
     write_winners(folder.path, winners, restarts)
     summary = summarise(
-        models, split, winners[:REPORTED_WINNERS], task.seed, judge, control_pairs=CONTROL_PAIRS
+        models, split, winners[:REPORTED_WINNERS], task.seed, scorer, control_pairs=CONTROL_PAIRS
     )
     stages = {"preparing": prepared, "search": outcome.seconds, "scoring": time.monotonic() - started}
     evaluations = count_evaluations(task, outcome.states)

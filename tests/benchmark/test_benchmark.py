@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -38,11 +39,11 @@ def test_the_goal_is_judged_on_all_the_pairs_and_losers_leave_early(matches, rea
     split, scored = load_split(None), []
     pairs = Pairs(np.arange(300), np.arange(300), np.ones(300, bool), np.zeros(300, int))
 
-    def similarities(models, pairs, overlays):
+    def score(scorer, models, pairs, overlays):
         scored.append(len(pairs.first))
-        return (pairs.first < matches).astype(float)[None]
+        return SimpleNamespace(matched=pairs.first < matches)
 
-    monkeypatch.setattr(race, "score_flat", similarities)
+    monkeypatch.setattr(race.FlatScorer, "score", score)
     judge = Race([calibrate(tiny_recogniser(), split)], replace(split, choose=pairs), Devices.every(4))
     assert bool(judge.first_at_goal([Snapshot(1, 32, None)])) == reached
     assert max(scored) == (16 if matches == 280 else 300)

@@ -11,6 +11,7 @@ from camojax.faces.alignment import warp
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
 from camojax.patterns.storage import save_pattern
+from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.scenes import render_texture
 from tests.graphs import make_model, save_model
@@ -50,20 +51,20 @@ def test_evaluate_reports_adversaries_who_undo_a_pattern_without_matching_strang
 
 def test_it_learns_from_other_people_and_other_draws_than_it_is_tested_on():
     split = toy_split(300)
-    judge = Judge(split.faces, 0, flat=True)
+    judge = Judge(split.faces, 0)
     adversary = Adversary(split, judge, 0, 140)
     parts = adversary.trained_on, adversary.fitted_on.first, adversary.split.report.first
     assert [len(part) for part in parts] == [80, 60, 140]
     assert len(set(split.faces.people[np.concatenate(parts)])) == 280
-    probe, own, another = adversary._paint(LOUD.overlay, np.array([5]), range(3))
-    (photo,) = judge.photograph(5, [(render_texture(LOUD.overlay), LOUD.opacity)])
+    probe, own, another = (judge.crops([LOUD.overlay], np.array([5]), draw)[0] for draw in range(3))
+    photo = judge.photograph(5, render_texture(LOUD.overlay), LOUD.opacity)
     np.testing.assert_array_equal(probe, warp(photo, judge.scene(5).transform))
     assert len({crop.tobytes() for crop in (probe, own, another)}) == 3
 
 
 def test_too_few_people_are_refused():
     with pytest.raises(InputError, match="120 search people or more, and these faces have 20"):
-        Adversary(toy_split(), None, 0)
+        Adversary(toy_split(), FlatScorer(toy_split().faces), 0)
 
 
 def test_a_function_without_weights_is_not_fine_tuned():

@@ -16,16 +16,14 @@ from tests.toy_paint import Bars
 @pytest.fixture
 def toy():
     split = toy_split(48)
-    return Judge(split.faces, 0, flat=True), calibrate(toy_recogniser(), split), split.report.matching
+    return Judge(split.faces, 0), calibrate(toy_recogniser(), split), split.report.matching
 
 
 def test_the_comparison_finds_the_opacity_of_the_papers_flat_rate(toy):
     judge, model, pairs = toy
     found = compare_with_paper(judge, [model], pairs, replace(LOUD, opacity=0.05), paper_mask=True)
     assert found.opacity > 0.05 and mean_rate(found.flat) == pytest.approx(PAPER_FLAT, abs=0.05)
-    assert (
-        found.judged == judge.measure([model], pairs, [replace(LOUD.overlay, opacity=found.opacity)])[0].rates
-    )
+    assert found.judged == judge.score([model], pairs, [replace(LOUD.overlay, opacity=found.opacity)]).rates()
     assert comparison_table([found]).rows[0][1][2].text == f"{mean_rate(found.judged):.3f}"
 
 

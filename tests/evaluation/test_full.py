@@ -17,7 +17,7 @@ from camojax.patterns.bands import MIN_WIDTH, Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.palettes import load_palette
 from camojax.reports.evaluation_tables import evaluation_tables
-from camojax.scoring.flat import on_faces, paint_crops
+from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.scenes import render_texture
 from tests.toy_faces import GREY, LOUD, toy_faces, toy_recogniser, toy_split
@@ -55,7 +55,7 @@ def test_sections_agree_with_a_direct_count(run):
     plan, results, _, toy = run
     faces, pairs, found = plan.split.faces, plan.pairs, results["evaluation"]["toy"]
     clean = toy.embed(faces.crops)
-    painted = toy.embed(paint_crops(faces, on_faces([LOUD.overlay], np.arange(len(clean)))))
+    painted = toy.embed(FlatScorer(faces).crops([LOUD.overlay], np.arange(len(clean))))
     threshold = results["thresholds"]["toy"]
 
     attack = found["same_paint"]["patterns"]["loud"]
@@ -132,16 +132,16 @@ def test_controls_keep_to_the_slants_levels_and_opacity_that_were_searched():
 class BareJudge(Judge):
     """Under this judge paint vanishes, so it disagrees with flat paint on everything."""
 
-    def photograph(self, index, coats):
-        return super().photograph(index, [(texture, 0) for texture, _ in coats])
+    def photograph(self, index, texture, opacity, *edges):
+        return super().photograph(index, texture, 0, *edges)
 
 
 def test_the_judge_gives_the_verdict_the_warnings_and_the_histogram():
     split, twin = toy_split(80), replace(LOUD, name="twin", opacity=0.6)
     models, few = [calibrate(toy_recogniser(), split)], replace(SMALL, random_patterns=0, neighbours=0)
     flat, judged = (
-        Evaluation(split, [LOUD, twin], [], 0, few, judge=judge).run(models)
-        for judge in (None, BareJudge(split.faces, 0, flat=True))
+        Evaluation(split, [LOUD, twin], [], 0, few, scorer=judge).run(models)
+        for judge in (None, BareJudge(split.faces, 0))
     )
     rates, counts = judged.rates["toy"], judged.histograms["toy"]["counts"]
     assert rates["judged"] == rates["judged_random"] > rates["painted"] == flat.rates["toy"]["painted"]
@@ -158,15 +158,15 @@ def test_the_judge_gives_the_verdict_the_warnings_and_the_histogram():
 def test_in_one_persons_album_counts_are_of_photos_and_listings_name_the_closest_anchor():
     split, toy = toy_split(1, 6), toy_recogniser(threshold=0.5)
     split, faces = replace(split, description={"split_by": "photo"}), split.faces
-    judge = Judge(faces, 0, flat=True)
-    plan = Evaluation(split, [LOUD], [], 0, replace(SMALL, random_patterns=0), judge=judge)
+    judge = Judge(faces, 0)
+    plan = Evaluation(split, [LOUD], [], 0, replace(SMALL, random_patterns=0), scorer=judge)
     assert " of 5 photos" in plan.run([calibrate(toy, split)]).verdict[0]
     first, clean = plan.pairs.first, toy.embed(faces.crops)
     coat = render_texture(LOUD.overlay), 0.4
     crops = {
         "none": faces.crops[first],
-        "first": paint_crops(faces, on_faces([LOUD.overlay], first)),
-        "judged": [warp(judge.photograph(i, [coat])[0], judge.scene(i).transform) for i in first.tolist()],
+        "first": FlatScorer(faces).crops([LOUD.overlay], first),
+        "judged": [warp(judge.photograph(i, *coat), judge.scene(i).transform) for i in first.tolist()],
     }
     for paint, shown in crops.items():
         (listing,) = (e for e in plan.listings if e.paint == paint and (paint == "none" or e.opacity == 0.4))

@@ -38,7 +38,7 @@ def test_errors_have_their_stated_sizes():
 def test_tolerance_comes_from_the_judge_and_never_exceeds_the_whole_effect():
     split = toy_split()
     model, pairs = calibrate(toy_recogniser(), split), split.report.matching.take(slice(4))
-    judge = Judge(split.faces, 0, flat=True)
+    judge = Judge(split.faces, 0)
     red = replace(LOUD.overlay, params=LOUD.pattern._replace(colours=np.float32([[255, 0, 0]] * 2)))
     loud, even, faint = (
         measure_tolerance(judge, [model], pairs, 4, overlay, 1.8)

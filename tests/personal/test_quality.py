@@ -23,7 +23,7 @@ from camojax.metrics.rates import recognised
 from camojax.metrics.thresholds import false_accept_threshold
 from camojax.personal.starts import published_patterns
 from camojax.personal.variants import across_variants, embed_variants, linked
-from camojax.scoring.judge import Judge
+from camojax.scoring.judge import load_judge
 
 USUAL = "people=4 variants=1 part=validation models=mobilefacenet,edgeface_xs,dlib,opencv-sface"
 FOLDS = {"validation": slice(4201, 4801), "test": slice(4801, 6001)}  # lines of pairs.txt
@@ -63,7 +63,7 @@ def test_personal_patterns_beat_the_published_ones(data, assets, tmp_path):
     ]
     names = lay_out(data, tmp_path / "all", wanted["part"])[: int(wanted["people"])]
     faces, variants, published = load_faces(tmp_path / "all"), int(wanted["variants"]), published_patterns()
-    everybody, judge = np.arange(len(faces.names)), Judge(faces, seed=1)
+    everybody, judge = np.arange(len(faces.names)), load_judge(faces, seed=1)
     models = [
         CalibratedModel(each, faces, each.threshold, "stored", None, CleanEmbeddings(each), album=everybody)
         for each in recognisers

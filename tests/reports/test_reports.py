@@ -21,6 +21,7 @@ from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart
 from camojax.reports.tables import summary_tables
 from camojax.reports.terminal import show_results
+from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
 
@@ -44,7 +45,7 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def results():
     split = toy_split()
-    return summarise([calibrate(toy_recogniser(MODEL), split)], split, PATTERNS, 0)
+    return summarise([calibrate(toy_recogniser(MODEL), split)], split, PATTERNS, 0, FlatScorer(split.faces))
 
 
 def restarts(count):
@@ -86,9 +87,7 @@ def test_off_a_terminal_the_closing_table_is_plain_lines(results, capsys):
 
 def test_a_judged_result_is_shown_again_from_its_file_also_as_0_2_0_wrote_it(capsys):
     split = toy_split()
-    results = summarise(
-        [calibrate(toy_recogniser(), split)], split, [LOUD], 0, Judge(split.faces, 0, flat=True)
-    )
+    results = summarise([calibrate(toy_recogniser(), split)], split, [LOUD], 0, Judge(split.faces, 0))
     saved = json.loads(json.dumps(as_json(results)))
     del saved["unit"], saved["estimates"]["toy"]["judged"], saved["estimates"]["toy"]["judged_random"]
     capsys.readouterr()

@@ -7,12 +7,13 @@ import pytest
 from camojax import InputError, load_recogniser, workflows
 from camojax.calibration.models import calibrate
 from camojax.evaluation.stages import rank_correlations, read_stage
+from camojax.evaluation.summary import JudgedRates
 from camojax.faces.loading import load_split
 from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.storage import save_pattern
-from camojax.scoring.judge import Judge
+from camojax.scoring.judge import load_judge
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import GREY, LOUD
 
@@ -35,19 +36,19 @@ def test_the_judge_on_real_photos(photos):
         Overlay(Bands(), narrow, 0.4),
         Overlay(Bands(), narrow._replace(phase=np.float32("nan")), 0.4),
     ]
-    judged = Judge(split.faces, 0).score([model], pairs, overlays)
+    judged = load_judge(split.faces, 0).score([model], pairs, overlays)
     bare, painted, broken = judged.similarities[0]
     np.testing.assert_allclose(bare, model.clean_similarities(pairs), atol=0.15)
     assert painted.mean() < bare.mean() - 0.1
     assert np.isnan(broken).all()
     assert not judged.lost[0].any()
-    again = Judge(split.faces, 0).score([model], pairs.take(slice(2)), overlays[1:2])
+    again = load_judge(split.faces, 0).score([model], pairs.take(slice(2)), overlays[1:2])
     np.testing.assert_allclose(again.similarities[0, 0], painted[:2], atol=1e-5)
 
     # A detector that finds nothing protects nobody.
-    blind = Judge(split.faces, 0)
-    blind._detector = lambda photo: np.empty((0, 15))
-    (measured,) = blind.measure([model], pairs, overlays[:1])
+    blind = load_judge(split.faces, 0)
+    blind.detector = lambda photo: np.empty((0, 15))
+    measured = JudgedRates.of(blind.score([model], pairs, overlays[:1]))
     assert (
         measured.pairs == len(bare)
         and measured.lost == measured.pairs - measured.rates["opencv-sface"]["count"]

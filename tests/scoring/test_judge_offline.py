@@ -20,6 +20,7 @@ from camojax.painting.assumptions import ASSUMPTIONS
 from camojax.painting.camera import photograph
 from camojax.scoring import judge as judging
 from camojax.scoring.judge import Judge
+from camojax.scoring.operators import alignments_around, determined_threshold
 from camojax.scoring.scenes import MARGIN, make_scene, render_texture
 from camojax.sweep.surfaces import surfaces
 from tests.toy_faces import toy_recogniser, toy_split
@@ -36,9 +37,9 @@ def plain_face(skin, light=1.0):
     return Faces(("a",), np.zeros(1, int), crop, drawn_mask()[None], None, (hash_values(0),), "drawn")
 
 
-def painted(faces, overlay, seed=0):
-    judge = Judge(faces, seed, flat=True)
-    (photo,) = judge.photograph(0, [(render_texture(overlay), overlay.opacity)])
+def painted(faces, overlay, seed=0, brush=None):
+    judge = Judge(faces, seed)
+    photo = judge.photograph(0, render_texture(overlay), overlay.opacity, brush)
     return warp(photo, judge.scene(0).transform).astype(float)
 
 
@@ -61,7 +62,8 @@ def test_black_paint_is_grey_and_stays_off_the_eyes_and_the_background():
 
 
 def test_the_colour_of_bare_skin_in_a_pattern_never_shows():
-    crop = painted(plain_face(PALE), Bars((0, 0, 0), width=0.1))[CHEEKS]
+    # The softest edge mixes most of the two sides.
+    crop = painted(plain_face(PALE), Bars((0, 0, 0), width=0.1), brush=1)[CHEEKS]
     assert crop[..., 0].min() < 80 and crop[..., 0].max() > 190
     assert (crop[..., 1] - crop[..., 0]).max() < 15
 
@@ -103,7 +105,7 @@ def toy():
 def test_the_detector_can_only_help_the_recogniser(toy, monkeypatch, finds):
     faces, model, pairs = toy
     overlays = [Bars((0, 0, 0), 0.0), Bars((255, 255, 255), 1.0)]
-    (true,) = Judge(faces, 0, flat=True).score([model], pairs, overlays).similarities
+    (true,) = Judge(faces, 0).score([model], pairs, overlays).similarities
     missed, asked = true < model.threshold, []
     assert missed[1].any() and not missed[0].any()
 
@@ -117,10 +119,10 @@ def test_the_detector_can_only_help_the_recogniser(toy, monkeypatch, finds):
         )
 
     monkeypatch.setattr(judging, "align_photo", align)
-    judge = Judge(faces, 0, flat=True)
-    judge._detector, judge._realigns = object(), True
+    judge = Judge(faces, 0, lambda photo: None)
     assert (judge.for_ranking().score([model], pairs, overlays).similarities == true).all()
-    (both,), lost = judge.score([model], pairs, overlays)
+    scores = judge.score([model], pairs, overlays)
+    (both,), lost = scores.similarities, scores.lost
     assert len(asked) == missed.sum() and missed[1, 0]
     assert (both >= true).all() and (both == true)[~missed].all()
     assert both[1, 0] == pytest.approx(1 if finds == "a better crop" else true[1, 0], abs=1e-5)
@@ -130,19 +132,66 @@ def test_the_detector_can_only_help_the_recogniser(toy, monkeypatch, finds):
 def test_turned_faces_and_broken_patterns_count_as_recognised(toy):
     faces, model, pairs = toy
     meshes = np.array([toy_mesh(60 if i in pairs.first[:3] else 0) for i in range(len(faces.names))])
-    judge, strict = Judge(replace(faces, meshes=meshes), 0, flat=True), replace(model, threshold=0.9999)
-    white, broken = judge.measure([strict], pairs, [WHITE, Bars((np.nan, 0, 0))])
-    assert white.turned == white.rates["toy"]["count"] == 3 and broken.rates["toy"]["rate"] == 1
-    assert "3 of 20 faces are turned too far" in " ".join(judge.notes(white))
+    judge, strict = Judge(replace(faces, meshes=meshes), 0), replace(model, threshold=0.9999)
+    for operator in ("standard", "determined"):
+        scores = judge.score([strict], pairs, [WHITE, Bars((np.nan, 0, 0))], operator)
+        assert (scores.matched[0, 0] == scores.turned).all() and scores.turned.sum() == 3
+        assert scores.matched[0, 1].all()
 
 
 def test_scores_do_not_depend_on_grouping_and_nothing_is_scored_twice(toy, monkeypatch):
     faces, model, pairs = toy
     overlays = [Bars((200, 0, 0), 0.5, width) for width in (0.1, 0.2, 0.3)]
-    whole = Judge(faces, 0, flat=True).score([model], pairs, overlays).similarities
+    whole = Judge(faces, 0).score([model], pairs, overlays).similarities
     monkeypatch.setattr(judging, "MAX_SCENES", 7)
     monkeypatch.setattr(judging, "MAX_TEXTURES", 2)
-    judge, shown = Judge(faces, 0, flat=True), len(model.recogniser.shown)
+    judge, shown = Judge(faces, 0), len(model.recogniser.shown)
     judge.score([model], pairs.take(slice(5)), overlays[1:])
     np.testing.assert_allclose(judge.score([model], pairs, overlays).similarities, whole, atol=1e-5)
     assert len(model.recogniser.shown) - shown == whole.size and judge.scene.cache_info().currsize == 7
+
+
+def every_try(judge, model, pairs, overlay):
+    """The embeddings of each photo with crisp and with soft edges, under every alignment but a detector's."""
+    crops = [
+        warp(judge.photograph(index, render_texture(overlay), overlay.opacity, brush), alignment)
+        for index in pairs.first.tolist()
+        for brush in (0, 1)
+        for alignment in alignments_around(judge.scene(index).transform)
+    ]
+    return model.recogniser.embed(np.array(crops)).reshape(len(pairs.first), 14, -1)
+
+
+def test_stopping_early_gives_the_outcomes_of_making_every_try():
+    split, bars = toy_split(120), Bars((255, 255, 255), 1.0, 0.1)
+    faces, pairs, judge = split.faces, split.report.matching, Judge(split.faces, 0)
+    model = replace(calibrate(toy_recogniser(), split), threshold=0.25)
+    standard = judge.score([model], pairs, [bars])
+    shown = len(model.recogniser.shown)
+    determined = judge.score([model], pairs, [bars], "determined")
+    shown = len(model.recogniser.shown) - shown
+
+    tries, probes = every_try(judge, model, pairs, bars), np.argsort(np.take(faces.digests, pairs.first))[:16]
+    gallery = model.clean(model.strangers)
+    raised = determined_threshold(
+        0.25, tries[probes], model.clean(pairs.first[probes]), gallery, np.ones((16, len(gallery)), bool)
+    )
+    best = np.einsum("ptf,pf->pt", tries, model.clean(pairs.second)).max(axis=1)
+    assert raised > 0.25 and determined.thresholds.max() == pytest.approx(raised, abs=1e-5)
+    assert (determined.matched == standard.matched | (best >= raised)).all()
+    assert standard.matched.sum() < determined.matched.sum() < len(best) and shown < 14 * len(best)
+    missed = ~determined.matched[0, 0]
+    np.testing.assert_allclose(determined.similarities[0, 0, missed], best[missed], atol=1e-5)
+
+
+def test_without_strangers_the_determined_operator_keeps_the_models_threshold():
+    split = toy_split(1, 6)
+    model = calibrate(toy_recogniser(threshold=0.5), split)
+    scores = Judge(split.faces, 0).score([model], split.report.matching, [WHITE], "determined")
+    assert (scores.thresholds == 0.5).all() and not scores.matched.all()
+
+
+def test_a_stencils_edge_is_crisper_than_a_sponges():
+    crops = (painted(plain_face(PALE), Bars((0, 0, 0), width=0.1), brush=brush) for brush in (0, None, 1))
+    crisp, drawn, soft = (np.square(np.diff(crop[CHEEKS], axis=1)).sum() for crop in crops)
+    assert crisp > drawn > soft

@@ -13,12 +13,16 @@ from camojax.files.writing import as_json
 from camojax.metrics.rates import estimate_rate
 from camojax.patterns.overlay import Overlay
 from camojax.scoring import flat as scoring
-from camojax.scoring.flat import score_flat
+from camojax.scoring.flat import FlatScorer
 from camojax.scoring.ranking import rank_patterns
 from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
 
 OWN = replace(LOUD.overlay, paper_mask=True)
 BROKEN = LOUD.pattern._replace(width=np.float32("nan"))
+
+
+def score_flat(models, pairs, rows):
+    return FlatScorer(models[0].faces).score(models, pairs, rows).similarities
 
 
 def overlays(*patterns):
@@ -42,7 +46,11 @@ def test_ranking_goes_by_rate_then_similarity_and_a_nan_comes_last(halving):
     models = [calibrate(toy_recogniser(seed=seed), split) for seed in range(2)]
     tinted = GREY.pattern._replace(colours=GREY.pattern.colours + 10)
     ranking = rank_patterns(
-        models, split.choose, overlays(BROKEN, GREY.pattern, tinted, LOUD.pattern), halving
+        FlatScorer(split.faces),
+        models,
+        split.choose,
+        overlays(BROKEN, GREY.pattern, tinted, LOUD.pattern),
+        halving,
     )
     assert ranking.order.tolist() == [3, 2, 1, 0]
     assert (ranking.rates[:3] == 1).all()
@@ -53,7 +61,9 @@ def test_halving_drops_clear_losers_after_few_pairs():
     split = toy_split(100, 4)
     model = calibrate(toy_recogniser(), split)
     rival = LOUD.pattern._replace(angle=LOUD.pattern.angle + np.float32(1e-4))
-    ranking = rank_patterns([model], split.choose, overlays(GREY.pattern, LOUD.pattern, rival), True)
+    ranking = rank_patterns(
+        FlatScorer(split.faces), [model], split.choose, overlays(GREY.pattern, LOUD.pattern, rival), True
+    )
     assert ranking.pairs.tolist() == [32, 128, 128]
     assert len(model.painted) == 288
 
@@ -63,7 +73,9 @@ def summary_of(patterns, people=40, **split_options):
     models = [
         calibrate(toy_recogniser(name, seed=seed, threshold=0.5), split) for seed, name in enumerate("ab")
     ]
-    return json.loads(json.dumps(as_json(summarise(models, split, patterns, 0)), allow_nan=False))
+    return json.loads(
+        json.dumps(as_json(summarise(models, split, patterns, 0, FlatScorer(split.faces))), allow_nan=False)
+    )
 
 
 def test_rates_are_plain_numbers_for_the_first_pattern():
@@ -116,7 +128,13 @@ def test_each_pattern_is_scored_at_its_own_opacity():
 
 def test_a_nan_pattern_counts_as_recognised_and_is_reported():
     split = toy_split()
-    results = summarise([calibrate(toy_recogniser(), split)], split, [replace(LOUD, pattern=BROKEN)], 0)
+    results = summarise(
+        [calibrate(toy_recogniser(), split)],
+        split,
+        [replace(LOUD, pattern=BROKEN)],
+        0,
+        FlatScorer(split.faces),
+    )
     assert results.rates["toy"]["painted"] == 1
     assert "20 scores from toy were not numbers" in results.warnings[0]
 

@@ -14,7 +14,7 @@ from camojax.patterns.regions import Regions
 from camojax.patterns.shapes import Shapes
 from camojax.patterns.storage import NamedPattern, save_pattern
 from camojax.patterns.zones import MASK_SIDE
-from camojax.scoring.judge import Judge
+from camojax.scoring.judge import load_judge
 from camojax.scoring.scenes import render_texture
 from camojax.study.paint_check import PaintChecker
 
@@ -41,8 +41,8 @@ def faces(data, assets):
 
 
 def photograph(faces, index, named):
-    judge = Judge(faces, 0)
-    (photo,) = judge.photograph(index, [(render_texture(named.overlay), named.opacity)])
+    judge = load_judge(faces, 0)
+    photo = judge.photograph(index, render_texture(named.overlay), named.opacity)
     return photo, warp(photo, judge.scene(index).transform)
 
 

@@ -11,7 +11,7 @@ from camojax.faces.loading import Preparation, load_split
 from camojax.faces.portraits import read_portrait
 from camojax.files.writing import write_png
 from camojax.patterns.storage import save_pattern
-from camojax.scoring.flat import on_faces, paint_crops
+from camojax.scoring.flat import FlatScorer
 from camojax.workflows import evaluate, study
 from launch import evaluate as evaluate_command
 from launch import study as study_command
@@ -117,7 +117,7 @@ def test_a_pattern_is_scored_at_its_own_opacity_unless_another_is_given(evaluate
 def test_a_simulated_study_gives_the_rates_of_evaluate(evaluated, tmp_path):
     out, expected, toy, split = evaluated
     pairs, faces = split.report.matching, split.faces
-    painted = paint_crops(faces, on_faces([LOUD.overlay], pairs.first))
+    painted = FlatScorer(faces).crops([LOUD.overlay], pairs.first)
     write_crops(tmp_path / "in", [f"{n}/loud/1.png" for n in range(40)], painted)
     write_crops(tmp_path / "in", [f"{n}/none/0.png" for n in range(40)], faces.crops[pairs.second])
     options = {"faces": tmp_path / "in", "models": [toy], "aligned": True, "simulated": True}

@@ -24,7 +24,7 @@ from camojax.patterns.palettes import Palette
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.pictures import encode_picture
 from camojax.patterns.storage import NamedPattern, save_pattern
-from camojax.scoring.flat import paint_crops
+from camojax.scoring.flat import FlatScorer
 from camojax.types import PIXEL_MM
 from camojax.workflows import paint
 from launch import paint as command
@@ -41,7 +41,9 @@ CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 
 def test_a_photo_is_painted_as_its_crop_is():
     faces = toy_faces(1)
-    crop = paint_crops(faces, [(Overlay(NAMED.space, NAMED.pattern, 0.4, paper_mask=True), 0)])[0]
+    crop = FlatScorer(faces).crops(
+        [Overlay(NAMED.space, NAMED.pattern, 0.4, paper_mask=True)], np.zeros(1, int)
+    )[0]
     photo, mask = np.full((300, 201, 3), 7, np.uint8), np.zeros((300, 201), np.uint8)
     photo[150:262, 40:152], mask[150:262, 40:152] = faces.crops[0], 255
     painted = paint_photo(NAMED.overlay, photo, mask, view(40, 150, 1))
