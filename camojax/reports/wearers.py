@@ -10,7 +10,7 @@ from scipy.interpolate import RBFInterpolator
 
 from camojax.faces.alignment import TEMPLATE, Photo, Transform, move_points, warp
 from camojax.faces.canonical import load_mean_face
-from camojax.faces.masks import LEFT_EYE, RIGHT_EYE, Outline, fill_outlines, mesh_mask, place_drawn_mask
+from camojax.faces.masks import LEFT_EYE, RIGHT_EYE, Mask, Outline, fill_outlines, mesh_mask, place_drawn_mask
 from camojax.faces.mesh import Mesh, move_mesh
 from camojax.faces.paintable import paintable_mask
 from camojax.patterns.mean_face import DRAWN_EYES, EYE_CLEARANCE_MM
@@ -70,9 +70,10 @@ def make_wearer(eye_distance: float, mesh: Mesh | None = None) -> Wearer:
     return Wearer(skin, [eye + 0.5 for eye in eyes], features, pixel_mm)
 
 
-def photographed(wearer: Wearer, photo: Photo, to_crop: Transform) -> Wearer:
-    """The wearer, with the part of the photo that lies in the frame."""
-    return replace(wearer, photo=warp(photo, FROM_CROP @ to_crop, SIDE, cv2.BORDER_REPLICATE))
+def photographed(wearer: Wearer, photo: Photo, to_crop: Transform, skin: Mask) -> Wearer:
+    """The wearer, with the part of the photo that lies in the frame, and only the skin that it shows."""
+    photo, skin = (warp(each, FROM_CROP @ to_crop, SIDE, cv2.BORDER_REPLICATE) for each in (photo, skin))
+    return replace(wearer, photo=photo, skin=wearer.skin & (skin > 127))
 
 
 @dataclass(frozen=True, eq=False)

@@ -104,7 +104,7 @@ class PaintChecker:
         places = wrap_uv(flat, mesh[:, :2], triangles, (MASK_SIDE, MASK_SIDE))
         colours, mask = (
             cv2.remap(picture.astype(np.float32), places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
-            for picture in (crop, paintable_mask(skin, mesh, photo=crop))
+            for picture in (crop, paintable_mask(skin, mesh, photo=crop, painted=True))
         )
         return _Unwrapped(colours, mask > 250, measure_exposure(crop, skin, mesh).white)
 

@@ -118,5 +118,5 @@ def _try_on(
     painted = paint_photo(overlay, photo, skin, face.transform)
     if mesh is not None and abs(yaw(mesh)) > MAX_GUIDE_YAW:
         return painted, None
-    wearer = photographed(make_wearer(eye_distance, mesh), photo, face.transform)
+    wearer = photographed(make_wearer(eye_distance, mesh), photo, face.transform, skin)
     return painted, draw_pattern(overlay, paints, wearer)

@@ -2,13 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 
-from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, view
+from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, view, warp
 from camojax.faces.masks import drawn_mask, mesh_mask
 from camojax.faces.mesh import yaw
 from camojax.faces.paintable import paintable_mask, paintable_masks, too_turned
 from camojax.faces.portraits import vary_portraits
+from camojax.faces.preparation import prepare_files
+from camojax.faces.preprocessor import FacePreprocessor, Preparation
+from camojax.reports.outlines import FROM_CROP
+from camojax.reports.wearers import make_wearer, photographed
+from camojax.scoring.judge import load_judge
 from tests.toy_heads import toy_mesh
 
 PIXEL_MM = USUAL_EYE_DISTANCE / EYE_PIXELS
@@ -61,3 +67,71 @@ def test_background_inside_a_badly_fitted_mesh_is_not_painted():
     paintable = paintable_mask(skin, mesh, photo=photo) > 127
     assert (paintable & ~face)[40:90, :45].sum() < 0.05 * ((skin > 127) & ~face)[40:90, :45].sum()
     assert (paintable == (skin > 127))[65:80, 35:].all()
+
+
+def kept_share(data, names):
+    """The share of each LFW face's mask that is left once its photo has been looked at."""
+    faces = prepare_files([data / f"lfw/photos/{name}/{name}_0001.jpg" for name in names])
+    each = list(zip(faces.masks, faces.meshes, faces.crops, strict=True))
+    return np.array(
+        [
+            paintable_mask(mask, mesh, photo=crop).sum() / paintable_mask(mask, mesh, None, crop, True).sum()
+            for mask, mesh, crop in each
+        ]
+    )
+
+
+def test_real_caps_and_fringes_get_no_paint(data, assets):
+    assert (
+        kept_share(data, ["Luis_Gonzalez", "Roseanne_Barr", "Tatyana_Tomashova", "Andy_North"]) < 0.8
+    ).all()
+
+
+def test_dark_skin_is_kept_with_glare_beards_glasses_and_shadows(data, assets):
+    dark = [
+        "Keith_Brown",
+        "Ray_Sherman",
+        "Mekhi_Phifer",
+        "Tommy_Lewis",
+        "Jennette_Bradley",
+        "Roger_Toussaint",
+    ]
+    others = ["Syed_Ibrahim", "Henry_Castellanos", "Shaul_Mofaz", "Stan_Heath"]
+    assert (kept_share(data, dark + others) == 1).all()
+
+
+@pytest.mark.parametrize("person", ["Shaul_Mofaz", "Mekhi_Phifer"])
+@pytest.mark.parametrize(
+    ("rows", "colour", "streaks"),
+    [
+        (slice(55, 100), (180, 140, 90), 0.15),
+        (slice(55, 100), (20, 25, 60), 0),
+        (slice(132, 195), (140, 190, 225), 0),
+    ],
+    ids=["blond fringe", "dark cap", "face mask"],
+)
+def test_the_search_the_judge_and_the_guide_keep_off_what_covers_the_skin(
+    data, assets, tmp_path, person, rows, colour, streaks
+):
+    photo = np.array(Image.open(data / f"lfw/photos/{person}/{person}_0001.jpg"))
+    cover = np.zeros(photo.shape[:2], np.uint8)
+    cover[rows, 75:175] = 255
+    photo[rows, 75:175] = np.random.default_rng(0).uniform(1 - streaks, 1 + streaks, (100, 1)) * colour
+    Image.fromarray(photo).save(path := tmp_path / "covered.png")
+    faces, preprocessor = (
+        replace(prepare_files([path]), paths=(path,)),
+        FacePreprocessor(Preparation(), [path]),
+    )
+    scene, face = load_judge(faces, 0).scene(0), preprocessor.align(path)[1]
+    judged = np.zeros(scene.photo.shape[:2], np.uint8)
+    judged[scene.window] = scene.mask
+    skin = preprocessor.skin_in(photo, face)
+    guide = photographed(make_wearer(63, faces.meshes[0]), photo, face.transform, skin).skin * np.uint8(255)
+    masks = (
+        paintable_masks(faces, np.arange(1))[0],
+        warp(judged, scene.transform),
+        warp(guide, np.linalg.inv(FROM_CROP)),
+    )
+    whole, covered = paintable_mask(faces.masks[0], faces.meshes[0]) > 127, warp(cover, face.transform) > 127
+    for mask in masks:
+        assert (mask[whole & covered] > 127).mean() < 0.1 and (mask[whole & ~covered] > 127).mean() > 0.7
