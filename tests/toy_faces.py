@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from camojax.devices import Block
+from camojax.evaluation.summary import summarise
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.files.hashing import hash_values
 from camojax.files.writing import write_png
@@ -13,6 +14,8 @@ from camojax.patterns.bands import Bands
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.storage import NamedPattern
 from camojax.recognisers.recogniser import Recogniser
+from camojax.reports.wording import with_sentences
+from camojax.scoring.flat import FlatScorer
 
 LOUD = NamedPattern(
     "loud", Bands(("chevrons",), 2), make_pattern("chevrons", 0.14, 0.3, 0, [[255] * 3, [0] * 3])
@@ -74,3 +77,10 @@ def write_crops(folder, names, crops):
     for name, crop in zip(names, crops, strict=True):
         write_png(folder / name, crop)
     return folder
+
+
+def worded(models, split, patterns, scorer=None, **options):
+    """A summary with its sentences, of flat paint unless another scorer is given."""
+    scorer = scorer or FlatScorer(split.faces)
+    results = summarise(models, split, patterns, 0, scorer, **options)
+    return with_sentences(results, models, split, patterns, scorer)

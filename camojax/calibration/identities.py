@@ -13,9 +13,10 @@ from jaxtyping import Bool, Int
 
 from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.calibration.preprocessing_check import check_preprocessing
+from camojax.console import note
 from camojax.errors import InputError
 from camojax.faces.collection import Pairs, Split
-from camojax.faces.loading import BUILT_IN, count_pairs
+from camojax.faces.loading import count_pairs
 from camojax.faces.portraits import vary_portraits
 from camojax.faces.splitting import link
 from camojax.files.downloads import find_on_disk
@@ -48,17 +49,12 @@ def check_identities(recognisers: Sequence[Recogniser], split: Split) -> Split:
     The faces keep their places, and the description its hash. A pair list whose photos lie in people's
     folders, as LFW's do, is believed. Raises `InputError` if a part would be left with nobody.
     """
-    faces, pairs, listed = split.faces, split.pairs, bool(split.description.get("pair_list"))
+    faces, pairs, listed = split.faces, split.pairs, split.listed
     photos = np.unique(pairs.matching[:2])
     people = np.unique(faces.people[photos], return_inverse=True)[1]
     in_folders = 2 * len({PurePosixPath(faces.names[i]).parent for i in photos}) > people.max() + 1
     trained = [recogniser for recogniser in recognisers if not recogniser.random_init]
-    if (
-        not trained
-        or len(photos) < 3
-        or split.description.get("source") == BUILT_IN
-        or (listed and in_folders)
-    ):
+    if not trained or len(photos) < 3 or split.built_in or (listed and in_folders):
         return split
     checker = _choose_checker(trained)
     cache = CleanEmbeddings(checker)
@@ -135,7 +131,7 @@ def _merge(split: Split, twins: Int[np.ndarray, "pairs 2"], listed: bool) -> Spl
     parts, used = {}, np.arange(0)
     for name in PARTS:
         parts[name] = pairs = consistent(getattr(split, name))
-        if split.protocol != "paper" and split.description.get("split_by") not in ("photo", "nothing"):
+        if split.protocol != "paper" and split.by not in ("photo", "nothing"):
             parts[name] = pairs.take(
                 ~np.isin(faces.people[pairs.first], used) & ~np.isin(faces.people[pairs.second], used)
             )
@@ -146,8 +142,8 @@ def _merge(split: Split, twins: Int[np.ndarray, "pairs 2"], listed: bool) -> Spl
             f"One person is in {kind}, such as {merged[0]}, so the same face would be both searched on and "
             "tested on: put all the photos of each person in one folder."
         )
-    note = f"Taken as one person, as their unpainted photos match: {_listing(merged)}."
-    return _changed(replace(split, faces=faces), consistent(split.pairs), parts, note, merged=merged)
+    what = "Pairs of people taken as one, as their unpainted photos match"
+    return _changed(replace(split, faces=faces), consistent(split.pairs), parts, what, merged=merged)
 
 
 def _set_aside(split: Split, strays: Indices) -> Split:
@@ -169,16 +165,17 @@ def _set_aside(split: Split, strays: Indices) -> Split:
             f"Some photos do not match the others in their folder even unpainted ({_listing(names)}), and "
             "too few are left without them: take them out of --faces, or add more photos of each person."
         )
-    note = f"Photos set aside, as they do not match the others in their folder unpainted: {_listing(names)}."
-    return _changed(split, without(split.pairs), parts, note, set_aside=names)
+    what = "Photos set aside, as they do not match the others in their folder unpainted"
+    return _changed(split, without(split.pairs), parts, what, set_aside=names)
 
 
-def _changed(split: Split, pairs: Pairs, parts: dict[str, Pairs], note: str, **found: list[str]) -> Split:
-    faces = split.faces
+def _changed(split: Split, pairs: Pairs, parts: dict[str, Pairs], what: str, **found: list[str]) -> Split:
+    faces, (names,) = split.faces, found.values()
+    note(f"{what}: {_listing(names)}.")
+    notes = (*split.notes, f"{what}: {len(names):,}.")  # these go into files for sharing, so they name nobody
     counts = {name: count_pairs(faces, part) for name, part in parts.items()}
     description = split.description | counts | found | {"people": len(np.unique(faces.people))}
-    search, choose, report = parts.values()
-    return Split(faces, pairs, search, choose, report, split.protocol, description, (*split.notes, note))
+    return replace(split, pairs=pairs, **parts, description=description, notes=notes)
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""A recogniser's threshold on a set of faces, and the stop for one that cannot tell them apart."""
+"""Sets a recogniser's threshold on a set of faces, and refuses one that cannot tell them apart."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,14 +12,12 @@ from camojax.calibration.preprocessing_check import check_preprocessing
 from camojax.devices import side_by_side
 from camojax.errors import InputError
 from camojax.faces.collection import Faces, Pairs, Split
-from camojax.faces.loading import BUILT_IN
 from camojax.faces.splitting import LEAST_PEOPLE
 from camojax.metrics.rates import (
     MIN_PEOPLE,
     Rate,
     Similarities,
     cosines,
-    estimate_difference,
     estimate_rate,
     recognised,
 )
@@ -48,11 +46,11 @@ class CalibratedModel:
     threshold: float
     source: str  # of the threshold: "fitted", "ten-fold", "strangers", "stored" or "given"
     accuracy: float | None  # on the unpainted pairs; None with too few people to measure it
-    cache: Callable[[Faces, Indices], Embeddings]  # of the anchors, which only an adversary paints
+    cache: Callable[[Faces, Indices], Embeddings]  # embeds the anchors, which only an adversary paints
     painted: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # kept by `scoring`
     album: Indices | None = None  # of one or two people: the photos that are all anchors of each other
     strangers: Indices = field(default_factory=lambda: np.zeros(0, int))  # a sample of the search people
-    notes: tuple[str, ...] = ()  # for a reader of its results, with {} for its name
+    checked: bool = True  # False if the people were too few to check its TOML file
 
     @property
     def name(self) -> str:
@@ -86,7 +84,7 @@ class CalibratedModel:
     def anchors(
         self, painted: Float[np.ndarray, "*overlays pairs features"], pairs: Pairs
     ) -> Int[np.ndarray, "*overlays pairs"]:
-        """The photo with which `match` found each cosine."""
+        """Returns the photo with which `match` found each cosine."""
         if not self.counts_photos:
             return np.broadcast_to(pairs.second, painted.shape[:-1])
         album, scores = self._album_scores(painted, pairs)
@@ -95,11 +93,6 @@ class CalibratedModel:
     def rate(self, similarities: Similarities, pairs: Pairs) -> Rate:
         """The share of the pairs that these cosines match."""
         return estimate_rate(recognised(similarities, self.threshold), self.faces.people[pairs.first])
-
-    def difference(self, first: Similarities, second: Similarities, pairs: Pairs) -> Rate:
-        """The rate of the first cosines less that of the second."""
-        outcomes = recognised(first, self.threshold), recognised(second, self.threshold)
-        return estimate_difference(*outcomes, self.faces.people[pairs.first])
 
     def describe(self) -> Json:
         """What results.json says of the model."""
@@ -123,24 +116,17 @@ def calibrate_all(recognisers: Sequence[Recogniser], split: Split) -> tuple[list
     """
     side_by_side(Recogniser.compile, [r for r in recognisers if r.graph_name], lambda each: each.network)
     split = check_identities(recognisers, split)
-    models = [calibrate(recogniser, split) for recogniser in recognisers]
-    return models, replace(split, notes=(*split.notes, *model_notes(models)))
-
-
-def model_notes(models: Sequence[CalibratedModel]) -> list[str]:
-    """Each note once, with the models that it is about."""
-    notes = dict.fromkeys(note for model in models for note in model.notes)
-    return [note.format(", ".join(model.name for model in models if note in model.notes)) for note in notes]
+    return [calibrate(recogniser, split) for recogniser in recognisers], split
 
 
 def calibrate(recogniser: Recogniser, split: Split) -> CalibratedModel:
     """Sets the threshold from the search people, or under the paper's protocol from everybody's folds."""
-    in_sample, about = split.protocol == "paper", split.description
+    in_sample = split.protocol == "paper"
     pairs = split.pairs if in_sample else split.search
     model = calibrate_on(recogniser, split.faces, pairs, in_sample, split.pairs)
     album = np.unique(split.pairs.matching[:2])
-    drawn = about.get("split_by") == "photo" or ("split_by" in about and not about.get("pair_list"))
-    if drawn and about.get("source") != BUILT_IN and len(np.unique(split.faces.people[album])) < LEAST_PEOPLE:
+    drawn = split.by == "photo" or (split.by != "fold" and not split.listed)
+    if drawn and not split.built_in and len(np.unique(split.faces.people[album])) < LEAST_PEOPLE:
         return replace(model, album=album)
     return model
 
@@ -160,7 +146,7 @@ def calibrate_on(
     cache, all_pairs, stored = CleanEmbeddings(recogniser), all_pairs or pairs, recogniser.threshold
     usable = pairs.take(pairs.first != pairs.second)
     people = len(np.unique(faces.people[usable.matching.first]))
-    notes, score = check_preprocessing(recogniser, faces, all_pairs), None
+    checked, score = check_preprocessing(recogniser, faces, all_pairs), None
     crossed = np.random.default_rng(0).permutation(np.unique(usable[:2]))[:CROSSED_FACES]
     if min(people, int(np.sum(~usable.same))) >= MIN_PEOPLE:
         if not recogniser.random_init:
@@ -177,18 +163,15 @@ def calibrate_on(
         )
     if source == "stored" and not recogniser.random_init:
         _check_stored(recogniser, threshold, cache, faces, all_pairs)
-    if source == "strangers":
-        notes += (
-            "These faces are too few or too easy to fit a threshold for {}, so it is the score that 1 % of "
-            "pairs of strangers reach.",
-        )
-    return CalibratedModel(recogniser, faces, threshold, source, score, cache, strangers=crossed, notes=notes)
+    return CalibratedModel(
+        recogniser, faces, threshold, source, score, cache, strangers=crossed, checked=checked
+    )
 
 
 def _fit(
     stored: float | None, cache: CleanEmbeddings, faces: Faces, pairs: Pairs, crossed: Indices, by_fold: bool
 ) -> tuple[float, str, float]:
-    """The threshold, its source and its accuracy."""
+    """Returns the threshold, its source and its accuracy."""
     similarities = _similarities(cache, faces, pairs)
     fitted, score = best_threshold(similarities, pairs.same), None
     if by_fold and len(np.unique(pairs.fold)) > 1:

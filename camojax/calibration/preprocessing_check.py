@@ -1,4 +1,4 @@
-"""The stop for a TOML file whose channel order or scaling is wrong.
+"""Refuses a model's TOML file whose channel order or scaling is wrong.
 
 Such a mistake hardly lowers a model's accuracy on clean faces, but it makes paint look far better than it
 is. It shows in d', the separation of one person's cosines from those of strangers.
@@ -34,13 +34,13 @@ USUAL_SCALINGS = [
 _USUAL_MEAN, _USUAL_STD = (136, 108, 89), (65, 57, 55)  # of red, green and blue in LFW's crops
 
 
-def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> tuple[str, ...]:
+def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> bool:
     """Raises `InputError` if other settings than the user's surely separate the pairs' people better.
 
-    Returns a note for `model_notes` if the people are too few to rule that out. A pass is cached.
+    Returns False if the people are too few to rule that out. A pass is cached.
     """
     if (given := recogniser.user_preprocessing) is None:
-        return ()
+        return True
     sample, people = _sample(faces, pairs)
     count = len(np.unique(people))
     passed = cache_folder("checks") / hash_values(recogniser.cache_key)
@@ -48,7 +48,7 @@ def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> t
         hash_values(recogniser.cache_key, [faces.digests[i] for i in sample], people)
     )
     if passed.exists():
-        return ()
+        return True
     if count >= FEWEST_PEOPLE and not passed_here.exists():
         if better := _better_settings(recogniser, given, faces.crops[sample], people):
             settings, gain = better
@@ -58,12 +58,7 @@ def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> t
                 f"{gain:.0%} higher): write that in the file."
             )
         (passed if count >= ENOUGH_PEOPLE else passed_here).touch()
-    if count >= ENOUGH_PEOPLE:
-        return ()
-    return (
-        "These people are too few to rule out a mistake in the TOML file of {}, which would make paint look "
-        "better than it is. `camojax models --check --faces lfw` checks it once and for all.",
-    )
+    return count >= ENOUGH_PEOPLE
 
 
 def _sample(faces: Faces, pairs: Pairs) -> tuple[Indices, Indices]:

@@ -28,6 +28,7 @@ class Comparison:
     flat: dict[str, Rate]
     judged: dict[str, Rate]
     random: dict[str, Rate]  # judged, at the same opacity
+    determined: dict[str, Rate]
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ def compare_with_paper(
     _, overlay, flat = min(tried, key=lambda attempt: attempt[0])
     drawn = named.space.controls("random", np.random.default_rng([judge.seed, 1004]), len(pairs.first))
     scores = judge.score(models, pairs, [overlay, [replace(overlay, params=p) for p in drawn]])
-    return Comparison(named.name, paper_mask, overlay.opacity, flat, scores.rates(0), scores.rates(1))
+    determined = judge.score(models, pairs, [overlay], "determined").rates()
+    return Comparison(
+        named.name, paper_mask, overlay.opacity, flat, scores.rates(0), scores.rates(1), determined
+    )
 
 
 def measure_sensitivity(

@@ -10,7 +10,7 @@ from jaxtyping import Bool
 
 from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.errors import require_range
-from camojax.evaluation.wording import Gain
+from camojax.evaluation.summary import Gain
 from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import Rate, estimate_difference, estimate_rate
 from camojax.patterns.bands import Bands

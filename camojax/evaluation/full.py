@@ -8,22 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.calibration.models import CalibratedModel
-from camojax.evaluation.breakdown import GroupRates, break_down, clearly_worse
 from camojax.evaluation.controls import ControlRates, Controls, ControlSettings, Spread
 from camojax.evaluation.gallery import Gallery, measure_gallery, strangers_among
-from camojax.evaluation.groups import Factor
-from camojax.evaluation.judge_wording import group_verdict
+from camojax.evaluation.groups import Factor, GroupRates, break_down
 from camojax.evaluation.operating_points import OperatingPoint, measure_operating_points
 from camojax.evaluation.same_paint import Attack, SamePaint, SamePaintPlan
 from camojax.evaluation.stages import Correlation
-from camojax.evaluation.summary import JudgedRates, Summary, random_paint, summarise
-from camojax.evaluation.wording import Gain, distractor_notes
+from camojax.evaluation.summary import Gain, JudgedRates, Summary, random_paint, summarise
 from camojax.faces.collection import Faces, Pairs, Split
-from camojax.metrics.rates import Rate, Similarities
+from camojax.metrics.rates import Rate, Similarities, estimate_difference
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern
-from camojax.scoring.flat import FlatScorer, embed_for_outcomes, embed_painted, on_faces, painted_embeddings
-from camojax.scoring.scorer import Rows, Scorer
+from camojax.scoring.flat import FlatScorer, embed_for_outcomes, embed_painted, on_faces
+from camojax.scoring.scorer import OPERATORS, Scorer, Scores
 from camojax.types import Json
 
 JUDGED_OPACITIES = (0.0, 0.3, 0.5, 0.7, 0.9)  # at 0, the camera alone
@@ -59,12 +56,13 @@ class EvaluationResults(Summary):
 class Listing(NamedTuple):
     """Cosines for pairs.csv. The second of each pair is the anchor that gave the cosine."""
 
-    model: CalibratedModel
-    paint: str  # "none", "random", "first", "both" or "judged"
+    model: str
+    paint: str  # "none", "random", "first", "both", "judged" or "determined"
     pattern: str  # empty for no paint and random paint
     opacity: float
     pairs: Pairs
     similarities: Similarities
+    thresholds: Similarities
 
 
 class Evaluation:
@@ -82,44 +80,37 @@ class Evaluation:
         opacities: Sequence[float],
         seed: int,
         settings: ControlSettings,
+        scorer: Scorer,
         distractors: Faces | None = None,
-        scorer: Scorer | None = None,
     ) -> None:
-        self.split, self.patterns, self.seed, self.scorer = (
-            split,
-            patterns,
-            seed,
-            scorer or FlatScorer(split.faces),
-        )
-        self.judge = self.scorer if self.scorer.is_judge else None
+        self.split, self.patterns, self.seed, self.scorer = split, patterns, seed, scorer
         self.opacities, self.distractors = sorted(set(opacities)), distractors
-        self.pairs = split.report.matching
+        self.pairs, self.flat = split.report.matching, FlatScorer(split.faces)
         self.overlays = {named.name: named.overlay for named in patterns}
         self.controls = Controls(split, patterns, seed, settings)
         self.same_paint = SamePaintPlan(split, self.overlays)
         self.random = random_paint(patterns[0], self.pairs, seed)
-        self.rows: Rows = [self.random, *self.overlays.values()]
         self.listings: list[Listing] = []
         at_each_opacity = [overlay for named in patterns for overlay in _at(named, self.opacities)]
-        self.painted = on_faces([*self.rows, *at_each_opacity], self.pairs.first)
-        self.painted += self.same_paint.painted()
+        self.painted = on_faces([self.random, *at_each_opacity], self.pairs.first) + self.same_paint.painted()
         self.controls_painted = on_faces(self.controls.overlays, self.controls.pairs.first)
 
     def forward_passes(self) -> dict[str, int]:
-        """For each model: `painted` faces, and at most how many `unpainted` ones (fewer once cached)."""
+        """Counts, for each model, the `painted` faces before any further alignment, and `unpainted` ones."""
         faces, search, report = self.split.faces, self.split.search, self.split.report
         clean = {faces.digests[index] for index in np.concatenate([*search[:2], *report[:2]])}
-        painted = {
-            (overlay.key, faces.digests[index]) for overlay, index in self.painted + self.controls_painted
-        }
+        painted = {(each.key, faces.digests[index]) for each, index in self.painted + self.controls_painted}
         strangers = strangers_among(self.distractors, faces) if self.distractors else ()
-        rows = len(self.patterns[1:]) + len(_at(self.patterns[0], JUDGED_OPACITIES))
-        judged = (rows + len(self.controls.spaces)) * len(set(self.pairs.first)) if self.judge else 0
+        rows = (
+            len(self.patterns[1:]) + len(_at(self.patterns[0], JUDGED_OPACITIES)) + len(self.controls.spaces)
+        )
+        judged = rows * len(set(self.pairs.first)) * self.scorer.is_judge
         return {"painted": len(painted) + judged, "unpainted": len(clean) + len(strangers)}
 
     def run(self, models: Sequence[CalibratedModel], factors: Sequence[Factor] = ()) -> EvaluationResults:
         """Measures everything, on as many models at a time as fit in memory. `factors` form the groups."""
-        flat, found, gains = [], {}, list[Gain]()
+        pairs, overlays, judged = self.pairs, [*self.overlays.values()], self.scorer.is_judge
+        painted, random, found, gains = [], [], {}, list[Gain]()
         at_once = max(1, MAX_EMBEDDINGS // len(self.painted + self.controls_painted))
         for number, model in enumerate(models):
             if number % at_once == 0:
@@ -127,76 +118,79 @@ class Evaluation:
                 embed_painted(some, self.split.faces, self.painted)
                 embed_for_outcomes(some, self.controls.pairs, self.controls.overlays)
                 embed_painted(some, self.split.faces, self.controls_painted)
-            flat.append(FlatScorer(model.faces).score([model], self.pairs, self.rows).similarities[0])
-            found[model.name] = self._measure(model, dict(zip(self.overlays, flat[-1][1:], strict=True)))
-            gains += self.controls.gains(model, judged=bool(self.judge))
+            painted.append(self.flat.score([model], pairs, overlays))
+            random.append(self.flat.score([model], pairs, [self.random]))
+            self._list("random", "", overlays[0], random[-1])
+            found[model.name] = self._measure(model, painted[-1])
+            gains += self.controls.gains(model, judged)
             model.painted.clear()
-        judge, tables = self.judge, np.array(flat)
-        gains += self._judged_gains(models, judge) if judge else []
-        summary = summarise(
-            models, self.split, self.patterns, self.seed, self.scorer, tables, self.random, gains
-        )
-        if judge and summary.judged:
-            summary.judged.opacities.update(self._judge_opacities(models, judge))
-            tables = judge.score(models, self.pairs, self.rows[:2]).similarities
-        groups = break_down(models, self.pairs, tables[:, 1], factors)
-        summary.verdict.extend(group_verdict(clearly_worse(groups)))
-        summary.notes.extend(distractor_notes({m: f.gallery.left_out for m, f in found.items() if f.gallery}))
-        passes = self.forward_passes()
+        flat = Scores.join(random), Scores.join(painted)
+        summary = summarise(models, self.split, self.patterns, self.seed, self.scorer, flat=flat)
+        standard, determined = flat[1], None
+        if summary.judged:
+            standard, determined = (self.scorer.score(models, pairs, overlays, each) for each in OPERATORS)
+            summary.judged.opacities.update(self._judge_opacities(models))
+            for row, (name, overlay) in enumerate(self.overlays.items()):
+                self._list("determined", name, overlay, determined, row)
+                if row:
+                    self._list("judged", name, overlay, standard, row)
+                    gains += self._gains_over_random(models, self.patterns[row])
+        summary.gains.extend(gains)
+        groups, passes = break_down(standard, determined, factors), self.forward_passes()
         return EvaluationResults(**vars(summary), evaluation=found, groups=groups, forward_passes=passes)
 
-    def _judged_gains(self, models: Sequence[CalibratedModel], judge: Scorer) -> Iterator[Gain]:
-        """Each pattern against random paint from its own space."""
-        random, pairs = {self.controls.space_of[self.patterns[0].name]: self.random}, self.pairs
+    def _gains_over_random(self, models: Sequence[CalibratedModel], named: NamedPattern) -> Iterator[Gain]:
+        """Compares a pattern with random paint from its own space, under the judge."""
+        scores = self.scorer.score(
+            models, self.pairs, [named.overlay, random_paint(named, self.pairs, self.seed)]
+        )
+        for model, outcomes in zip(scores.models, scores.matched, strict=True):
+            yield Gain(model, named.name, "random", estimate_difference(*outcomes, scores.people))
+
+    def _judge_opacities(self, models: Sequence[CalibratedModel]) -> dict[str, JudgedRates]:
+        """Judges the first pattern at each opacity, and lists the cosines."""
+        overlays = _at(self.patterns[0], JUDGED_OPACITIES)
+        scores = self.scorer.score(models, self.pairs, overlays)
+        for row, overlay in enumerate(overlays):
+            self._list("judged", self.patterns[0].name, overlay, scores, row)
+        return {f"{overlay.opacity:g}": JudgedRates.of(scores, row) for row, overlay in enumerate(overlays)}
+
+    def _list(self, paint: str, name: str, overlay: Overlay, scores: Scores, row: int = 0) -> None:
+        for n, model in enumerate(scores.models):
+            found = self.pairs._replace(second=scores.anchors[n, row]), scores.similarities[n, row]
+            self.listings.append(
+                Listing(model, paint, name, overlay.opacity, *found, scores.thresholds[n, row])
+            )
+
+    def _measure(self, model: CalibratedModel, flat: Scores) -> ModelResults:
+        every, opacities, differences = self.split.report, dict[str, dict[str, Rate]](), {}
+        anchored = every._replace(second=model.anchors(model.clean(every.first), every))
+        clean = model.clean_similarities(every), np.full(len(every.first), model.threshold)
+        self.listings.append(Listing(model.name, "none", "", 0, anchored, *clean))
         for named in self.patterns:
-            if (space := self.controls.space_of[named.name]) not in random:
-                random[space] = random_paint(named, pairs, self.seed)
-            tables = judge.score(models, pairs, [named.overlay, random[space]]).similarities
-            for model, (painted, control) in zip(models, tables, strict=True):
-                yield Gain(model.name, named.name, "random", model.difference(painted, control, pairs))
-
-    def _judge_opacities(self, models: Sequence[CalibratedModel], judge: Scorer) -> dict[str, JudgedRates]:
-        """The first pattern at each opacity. Lists these cosines, and every pattern's at its own."""
-        (lead, *others), pairs = self.patterns, self.pairs
-        overlays = _at(lead, JUDGED_OPACITIES)
-        measured = [JudgedRates.of(judge.score(models, pairs, overlays), n) for n in range(len(overlays))]
-        tried = [(lead.name, overlay) for overlay in overlays] + [(p.name, p.overlay) for p in others]
-        for model, (name, overlay) in itertools.product(models, tried):
-            scores = judge.score([model], pairs, [overlay])
-            values = scores.similarities[0, 0]
-            anchored = pairs._replace(second=scores.anchors[0, 0])
-            self.listings.append(Listing(model, "judged", name, overlay.opacity, anchored, values))
-        return {f"{overlay.opacity:g}": row for overlay, row in zip(overlays, measured, strict=True)}
-
-    def _list(self, model: CalibratedModel, paint: str, name: str, row: Sequence[Overlay]) -> Rate:
-        """Lists the cosines of one overlay, one for each pair, or none. Returns their rate."""
-        pairs = self.pairs if row else self.split.report
-        painted = on_faces([row] if row[1:] else row, pairs.first)
-        vectors = painted_embeddings(model, model.faces, painted) if row else model.clean(pairs.first)
-        values, anchored = model.match(vectors, pairs), pairs._replace(second=model.anchors(vectors, pairs))
-        self.listings.append(Listing(model, paint, name, row[0].opacity if row else 0, anchored, values))
-        return model.rate(values, pairs)
-
-    def _measure(self, model: CalibratedModel, flat: dict[str, Similarities]) -> ModelResults:
-        self._list(model, "none", "", [])
-        self._list(model, "random", "", self.random)
-        opacities, differences, pairs = {}, dict[str, dict[str, Rate]](), self.pairs
-        for named in self.patterns:
-            name, overlays = named.name, _at(named, self.opacities)
-            opacities[name] = {f"{o.opacity:g}": self._list(model, "first", name, [o]) for o in overlays}
-            self._list(self.same_paint.adapt(model, named.overlay), "both", name, [named.overlay])
-        for earlier, later in itertools.combinations(flat, 2):
-            differences.setdefault(later, {})[earlier] = model.difference(flat[later], flat[earlier], pairs)
+            for overlay in _at(named, self.opacities):
+                self._list(
+                    "first", named.name, overlay, scores := self.flat.score([model], self.pairs, [overlay])
+                )
+                opacities.setdefault(named.name, {})[f"{overlay.opacity:g}"] = scores.rates()[model.name]
+            both = self.flat.score([self.same_paint.adapt(model, named.overlay)], self.pairs, [named.overlay])
+            self._list("both", named.name, named.overlay, both)
+        outcomes = dict(zip(self.overlays, flat.matched[0], strict=True))
+        for earlier, later in itertools.combinations(outcomes, 2):
+            difference = estimate_difference(outcomes[later], outcomes[earlier], flat.people)
+            differences.setdefault(later, {})[earlier] = difference
         return ModelResults(
             *self.controls.measure(model),
             differences,
             opacities,
-            measure_operating_points(model, self.split, flat),
+            measure_operating_points(
+                model, self.split, dict(zip(self.overlays, flat.similarities[0], strict=True))
+            ),
             measure_gallery(model, self.split, self.overlays, self.distractors),
             self.same_paint.measure(model),
         )
 
 
 def _at(named: NamedPattern, opacities: Sequence[float]) -> list[Overlay]:
-    """The pattern at these opacities and its own, thinnest first."""
+    """Returns the pattern at these opacities and its own, thinnest first."""
     return [replace(named.overlay, opacity=level) for level in sorted({named.opacity, *opacities})]

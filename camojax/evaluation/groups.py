@@ -1,6 +1,8 @@
-"""Sorts the scored faces into groups: by skin tone, by pose, by subfolder, and by a user's own columns."""
+"""Rates in groups of the scored faces: by skin tone, by pose, by subfolder, and by a user's own columns."""
 
 import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -14,7 +16,8 @@ from camojax.faces.exposure import skin_tones
 from camojax.faces.mesh import yaw
 from camojax.faces.paintable import MAX_YAW
 from camojax.files.reading import read_rows
-from camojax.metrics.rates import MIN_PEOPLE
+from camojax.metrics.rates import MIN_PEOPLE, Rate
+from camojax.scoring.scorer import Scores
 
 NOT_GIVEN = "not given"
 REQUIRED = {
@@ -43,6 +46,51 @@ class Factor(NamedTuple):
 class GroupsFile(NamedTuple):
     path: Path
     labels: dict[str, dict[str, str]]  # column -> photo or folder, in `_plain` form -> group
+
+
+@dataclass(frozen=True)
+class GroupRates:
+    """A pattern's rates in one group and in all the other pairs, by model. Fields are JSON keys."""
+
+    factor: str  # such as "skin tone"
+    group: str
+    rates: dict[str, Rate]  # with the standard operator
+    others: dict[str, Rate]  # empty if there are no other pairs
+    determined: dict[str, Rate]  # the same two with the determined operator; empty without the judge
+    determined_others: dict[str, Rate]
+
+    @property
+    def deciding(self) -> tuple[dict[str, Rate], dict[str, Rate]]:
+        """The group's rates and the others', with the operator that gives the verdict."""
+        return self.determined or self.rates, self.determined_others or self.others
+
+    @property
+    def clearly_worse_on(self) -> str | None:
+        """The model on which the group's interval lies furthest above the others', if any lies wholly above.
+
+        Intervals that do not overlap are a stricter test than one at 5 %, which suits the many comparisons.
+        """
+        inside, outside = self.deciding
+        gaps = {
+            model: own[0] - others[1]
+            for model, rest in outside.items()
+            if (own := inside[model]["interval"]) and (others := rest["interval"]) and own[0] > others[1]
+        }
+        return max(gaps, key=gaps.__getitem__, default=None)
+
+
+def break_down(standard: Scores, determined: Scores | None, factors: Sequence[Factor]) -> list[GroupRates]:
+    """Returns the rates of the scores' first row in every group that has a pair."""
+
+    def rates(scores: Scores | None, inside: np.ndarray) -> list[dict[str, Rate]]:
+        return [scores.rates(0, chosen) if scores and chosen.any() else {} for chosen in (inside, ~inside)]
+
+    return [
+        GroupRates(factor.name, group, *rates(standard, inside), *rates(determined, inside))
+        for factor in factors
+        for number, group in enumerate(factor.groups)
+        if (inside := factor.members == number).any()
+    ]
 
 
 def find_factors(faces: Faces, pairs: Pairs, own: GroupsFile | None = None) -> list[Factor]:

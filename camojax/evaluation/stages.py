@@ -27,7 +27,7 @@ class Correlation:
 
 
 def read_stage(folder: str | Path) -> Stage:
-    """The rates in the folder of a `study` or a `generate`."""
+    """Reads the rates in the folder of a `study` or a `generate`."""
     path = user_path(folder) / "results.json"
     try:
         conditions = read_json(path)["conditions"]
@@ -39,7 +39,7 @@ def read_stage(folder: str | Path) -> Stage:
 
 
 def simulated_stages(results: Summary) -> dict[str, Stage]:
-    """An evaluation's own: flat, and judged if it was."""
+    """Returns an evaluation's own stages: flat paint, and each operator under the judge."""
     kinds = next(iter(results.patterns.values())).rates
     return {
         kind: {name: _plain(each.rates[kind]) for name, each in results.patterns.items()} for kind in kinds
@@ -51,7 +51,7 @@ def _plain(estimates: Mapping[str, Rate]) -> dict[str, float]:
 
 
 def rank_correlations(stages: Mapping[str, Stage]) -> list[Correlation]:
-    """Spearman's, for each two stages, of the mean rate over the models that both have."""
+    """Returns Spearman's correlation, for each two stages, of mean rates over their shared models."""
     by_name = {
         stage: {name.casefold(): row for name, row in rates.items() if row} for stage, rates in stages.items()
     }

@@ -2,31 +2,45 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import TypedDict
 
 import numpy as np
-from jaxtyping import Float
 
 from camojax.calibration.models import CalibratedModel, spread_over
-from camojax.evaluation import wording
 from camojax.faces.collection import Pairs, Split
-from camojax.metrics.rates import Rate, Similarities
+from camojax.metrics.rates import Rate, Similarities, estimate_difference, estimate_rate
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern, named_to_json
 from camojax.scoring.flat import FlatScorer
-from camojax.scoring.judge import judge_notes
-from camojax.scoring.scorer import Rows, Scorer, Scores
+from camojax.scoring.scorer import Operator, Rows, Scorer, Scores
 from camojax.types import Json
 
 FORMAT = 1
 HISTOGRAM_BINS = 40
+# For each stage of simulation, the keys in `estimates` of random paint's rate and of the first pattern's.
+ESTIMATES = {
+    "flat": ("random", "painted"),
+    "judged": ("judged_random", "judged"),
+    "determined": ("determined_random", "determined"),
+}
 
 
 class Histogram(TypedDict):
     range: list[float]
     counts: dict[str, list[int]]  # by series
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A pattern's rate less a control's, on one model."""
+
+    model: str
+    pattern: str
+    control: str
+    difference: Rate
+    only_flat: bool = False  # both were laid flat, in results that are otherwise the judge's
 
 
 @dataclass(frozen=True)
@@ -36,8 +50,10 @@ class PatternResults:
     pattern: Json  # as in its file
     opacity: float
     seen: list[str]  # the models that its search saw
-    rates: dict[str, dict[str, Rate]]  # "judged" first, if it was, and "flat"; then by model
-    verdict: list[str]
+    rates: dict[str, dict[str, Rate]]  # by stage, with the one that gives the verdict first; then by model
+    by_any: dict[str, Rate]  # by stage: the share that at least one model recognises
+    searched_photos: list[str]  # the scored photos of an album that its search saw
+    verdict: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,7 +74,7 @@ class JudgedRates:
 
 @dataclass(frozen=True)
 class JudgedResults:
-    """Rates under the judge, with the faces that it lost."""
+    """One operator's rates under the judge, with the faces that it lost."""
 
     random: JudgedRates
     patterns: dict[str, JudgedRates]
@@ -66,15 +82,22 @@ class JudgedResults:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Headline:
+class Sentences:
+    """What a reader is told about some results. `reports.wording` fills them in."""
+
+    verdict: list[str] = field(default_factory=list)
+    caveat: str = ""
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Headline(Sentences):
     """The first pattern's outcome, which the terminal shows."""
 
-    verdict: list[str]
-    caveat: str
-    warnings: list[str]
-    notes: list[str]
-    estimates: dict[str, dict[str, Rate]]  # by model: clean, random, painted, judged_random and judged
+    estimates: dict[str, dict[str, Rate]]  # by model; then "clean", and the keys in `ESTIMATES`
     unit: str = "pairs"  # what rates count: "photos" in one person's album
+    by_any: Rate | None = None  # of an album's photos, those that at least one model recognises
 
     @staticmethod
     def from_json(results: Json) -> "Headline":
@@ -85,7 +108,8 @@ class Headline:
             for model, row in estimates.items():
                 row.update(judged=lead["rates"][model], judged_random=judged["random"]["rates"][model])
         sentences = {key: results[key] for key in ("verdict", "caveat", "warnings", "notes")}
-        return Headline(**sentences, estimates=estimates, unit=results.get("unit", "pairs"))
+        by_any = results["personal"]["estimate"]["by_any"] if "personal" in results else results.get("by_any")
+        return Headline(**sentences, estimates=estimates, unit=results.get("unit", "pairs"), by_any=by_any)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +118,12 @@ class Summary(Headline):
 
     rates: dict[str, dict[str, float]]  # `estimates` as plain numbers
     thresholds: dict[str, float]
-    judged: JudgedResults | None
+    judged: JudgedResults | None  # with the standard operator
+    determined: JudgedResults | None
     patterns: dict[str, PatternResults]
-    histograms: dict[str, Histogram]  # of the judge's cosines, where there is one
+    gains: list[Gain]
+    not_numbers: dict[str, int]  # by model: how many scores were not finite
+    histograms: dict[str, Histogram]  # of the standard operator's cosines
     format: int
     models: dict[str, Json]
     versions: dict[str, str]
@@ -118,7 +145,7 @@ class SweepResults(Summary):
 
 
 def random_paint(like: NamedPattern, pairs: Pairs, seed: int) -> list[Overlay]:
-    """Another random pattern for each pair, which gives the mean over patterns for one pass."""
+    """Draws another random pattern for each pair, so that one pass gives the mean over patterns."""
     # Not the plain seed, whose first draws a search may have started from.
     drawn = like.space.controls("random", np.random.default_rng([seed, 1001]), len(pairs.first))
     return [replace(like.overlay, params=params) for params in drawn]
@@ -130,89 +157,80 @@ def summarise(
     patterns: Sequence[NamedPattern],
     seed: int,
     scorer: Scorer,
-    flat: Float[np.ndarray, "models rows pairs"] | None = None,
-    random: Sequence[Overlay] = (),
-    gains: Sequence[wording.Gain] = (),
     held_out: Rows = (),
-    control_pairs: int | None = None,
+    sample: int | None = None,
+    flat: tuple[Scores, Scores] | None = None,
 ) -> Summary:
-    """Scores patterns on the test people. A judge's scores decide the verdict, warnings and histograms.
+    """Scores patterns on the test people. The results have no sentences yet.
 
     Args:
-        flat: The flat scores of `random` and then of each pattern, if the caller has them already.
-        random: What `random_paint` gave for all the pairs, with `flat`.
-        gains: Further comparisons with controls, to warn of.
-        held_out: To score in place of each pattern, where that was searched on the test photos.
-        control_pairs: The most pairs that get random paint, and the most pairs of strangers to embed.
+        scorer: Gives the verdict and the histograms. Flat rates are measured whichever it is.
+        held_out: Rows to score in place of each pattern, where that was searched on the test photos.
+        sample: The most pairs for controls, and for flat paint beside the judge. The determined operator
+            gets enough pairs for the standard one to miss this many. By default, everything gets all.
+        flat: The flat scores of `random_paint` and of the patterns on all the pairs, if they are at hand.
     """
-    pairs, lead = split.report.matching, patterns[0].name
-    strangers = spread_over(split.report.take(~split.report.same), control_pairs)
-    rows: Rows = held_out or [named.overlay for named in patterns]
-    sample = np.sort(np.random.default_rng(0).permutation(len(pairs.first))[:control_pairs])
-    few = pairs.take(sample)
-    control = [random or random_paint(patterns[0], few, seed)]
-    if flat is None:
-        flat_random, flat = (
-            FlatScorer(split.faces).score(models, few, control).similarities[:, 0],
-            FlatScorer(split.faces).score(models, pairs, rows).similarities,
-        )
-    else:
-        flat_random, flat = flat[:, 0, sample], flat[:, 1:]
-    judge = scorer if scorer.is_judge else None
-    deciding = judge.score(models, pairs, rows).similarities if judge else flat
-    deciding_random = judge.score(models, few, control).similarities[:, 0] if judge else flat_random
-    unit, judged = "photos" if models[0].counts_photos else "pairs", None
-    if judge:
-        measured = {
-            p.name: JudgedRates.of(judge.score(models, pairs, rows), n) for n, p in enumerate(patterns)
-        }
-        judged = JudgedResults(JudgedRates.of(judge.score(models, few, control)), measured)
+    pairs, rows = split.report.matching, held_out or [named.overlay for named in patterns]
+    shuffled = np.random.default_rng(0).permutation(len(pairs.first))
+    few = np.sort(shuffled[:sample])
+    random = [random_paint(patterns[0], pairs.take(few), seed)]
 
-    estimates, histograms, gains = {}, {}, list(gains)
-    warnings = [text for named in patterns for text in wording.search_warnings(named, split.protocol)]
-    for model, (on_flat, *_), (painted, *_), random_on_flat, at_random in zip(
-        models, flat, deciding, flat_random, deciding_random, strict=True
-    ):
+    def score(by: Scorer, most: int | None, operator: Operator = "standard") -> tuple[Scores, Scores]:
+        painted = by.score(models, pairs.take(np.sort(shuffled[:most])), rows, operator)
+        return by.score(models, pairs.take(few), random, operator), painted
+
+    flat_pairs = sample if scorer.is_judge and not patterns[0].searched_flat else None
+    stages = {"flat": flat or score(FlatScorer(split.faces), flat_pairs)}
+    control, standard = score(scorer, None) if scorer.is_judge else stages["flat"]
+    if scorer.is_judge:
+        most = sample and round(sample / max(1 - standard.matched[:, 0].mean(), 1e-6))
+        stages = {"determined": score(scorer, most, "determined"), "judged": (control, standard), **stages}
+
+    def judged(stage: str) -> JudgedResults | None:
+        if stage not in stages:
+            return None
+        each = {named.name: JudgedRates.of(stages[stage][1], row) for row, named in enumerate(patterns)}
+        return JudgedResults(JudgedRates.of(stages[stage][0]), each)
+
+    def describe(row: int, named: NamedPattern) -> PatternResults:
+        painted = {stage: scores for stage, (_, scores) in stages.items()}
+        searched = () if held_out else named.photos
+        return PatternResults(
+            named_to_json(named),
+            named.opacity,
+            [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)],
+            {stage: scores.rates(row) for stage, scores in painted.items()},
+            {stage: estimate_rate(s.matched[:, row].any(axis=0), s.people) for stage, s in painted.items()},
+            [split.faces.names[i] for i in pairs.first if split.faces.digests[i] in searched],
+        )
+
+    described = {named.name: describe(row, named) for row, named in enumerate(patterns)}
+    by_kind = {
+        k: s for stage in reversed(stages) for k, s in zip(ESTIMATES[stage], stages[stage], strict=True)
+    }
+    strangers = spread_over(split.report.take(~split.report.same), sample)
+    estimates, histograms, gains, not_numbers = {}, {}, [], {}
+    for n, model in enumerate(models):
         clean = model.clean_similarities(pairs)
-        series = {"clean": clean, "random": random_on_flat, "painted": on_flat}
-        series |= {"judged_random": at_random, "judged": painted} if judge else {}
-        estimates[model.name] = {k: model.rate(v, few if "random" in k else pairs) for k, v in series.items()}
-        shown = {"different people": model.clean_similarities(strangers), "clean": clean}
-        histograms[model.name] = histogram(shown | {"random": at_random, "painted": painted}, model.threshold)
-        gain = model.difference(painted[sample], at_random, few)
-        gains.append(wording.Gain(model.name, lead, "random", gain))
-    for model, own, at_random in zip(models, flat + deciding, flat_random + deciding_random, strict=True):
-        warnings += wording.not_a_number_warnings(
-            model.name, np.sum(~np.isfinite(np.append(own, at_random))).item()
-        )
-
-    described = {}
-    for row, named in enumerate(patterns):
-        stages = {"judged": judged.patterns[named.name].rates} if judged else {}
-        stages["flat"] = {m.name: m.rate(table[row], pairs) for m, table in zip(models, flat, strict=True)}
-        seen = [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)]
-        verdict = wording.transfer_verdict(stages.get("judged", stages["flat"]), seen, unit)
-        warnings += wording.flat_paint_warnings(named.name, stages, unit)
-        described[named.name] = PatternResults(named_to_json(named), named.opacity, seen, stages, verdict)
+        estimates[model.name] = {"clean": model.rate(clean, pairs)}
+        estimates[model.name] |= {kind: scores.rates()[model.name] for kind, scores in by_kind.items()}
+        series = {"different people": model.clean_similarities(strangers), "clean": clean}
+        series |= {"random": control.similarities[n, 0], "painted": standard.similarities[n, 0]}
+        histograms[model.name] = histogram(series, model.threshold)
+        gain = estimate_difference(standard.matched[n, 0, few], control.matched[n, 0], control.people)
+        gains.append(Gain(model.name, patterns[0].name, "random", gain))
+        not_numbers[model.name] = sum(int(np.isnan(s.similarities[n]).sum()) for s in (standard, control))
+    is_album = models[0].counts_photos
     return Summary(
-        verdict=wording.lead_verdict(list(described), described[lead].verdict),
-        caveat=wording.simulation_caveat(patterns, list(estimates), bool(judge)),
-        warnings=warnings + wording.control_warnings(gains),
-        notes=[
-            *split.notes,
-            *wording.few_people_notes(models, split.faces.people[pairs.first]),
-            *(
-                judge_notes(*astuple(judged.patterns[lead])[1:], bool(judge.padded))
-                if judge and judged
-                else ()
-            ),
-            *wording.untrained_notes(models),
-        ],
         estimates=estimates,
-        unit=unit,
+        unit="photos" if is_album else "pairs",
+        by_any=described[patterns[0].name].by_any[next(iter(stages))] if is_album else None,
         rates={model: {kind: rate["rate"] for kind, rate in row.items()} for model, row in estimates.items()},
-        judged=judged,
+        judged=judged("judged"),
+        determined=judged("determined"),
         patterns=described,
+        gains=gains,
+        not_numbers=not_numbers,
         histograms=histograms,
         faces=split.description,
         protocol=split.protocol,
@@ -223,7 +241,7 @@ def summarise(
 
 
 def describe_versions(*optional: str) -> dict[str, str]:
-    """The versions of Python, of the packages that shape results, and of any `optional` ones."""
+    """Returns the versions of Python, of the packages that shape results, and of any `optional` ones."""
     versions = {"python": platform.python_version()}
     for package in ("camojax", "jax", "jaxlib", "numpy", "onnx", "optax", *optional):
         absent = "not installed" if package in optional else "from source"
@@ -232,7 +250,7 @@ def describe_versions(*optional: str) -> dict[str, str]:
 
 
 def describe_models(models: Sequence[CalibratedModel]) -> Json:
-    """What every results.json says of the models and the software."""
+    """Returns what every results.json says of the models and the software."""
     return {
         "thresholds": {model.name: model.threshold for model in models},
         "format": FORMAT,
@@ -242,7 +260,7 @@ def describe_models(models: Sequence[CalibratedModel]) -> Json:
 
 
 def histogram(series: Mapping[str, Similarities], threshold: float) -> Histogram:
-    """Counts over shared bins, which reach to the threshold."""
+    """Counts each series of cosines in the same bins, whose range includes the threshold."""
     finite = {name: values[np.isfinite(values)] for name, values in series.items() if len(values)}
     reach = np.concatenate([[threshold - 0.01, threshold + 0.01], *finite.values()])
     edges = np.histogram_bin_edges(reach, HISTOGRAM_BINS)

@@ -67,3 +67,6 @@ class Split:
     protocol: str  # "held-out", or "paper" where everybody is in every part
     description: Json  # for results.json: source, hash, kind of mask, counts
     notes: tuple[str, ...] = ()  # what a reader of the result must be told
+    by: str = "fold"  # what keeps the parts apart: "fold", "person", "photo" or "nothing"
+    listed: bool = False  # whether a pair list came with the faces
+    built_in: bool = False  # whether the faces are the built-in portraits

@@ -76,8 +76,7 @@ def load_split(
             parts = parts._replace(notes=(*_layout_notes(source), *parts.notes))
     notes = list(parts.notes)
     if loaded.skipped:
-        name, reason = next(iter(loaded.skipped.items()))
-        notes.append(f"Photos skipped: {len(loaded.skipped)}, such as {name} ({reason}).")
+        notes.append(f"Photos skipped: {len(loaded.skipped)}. results.json lists them, with the reasons.")
     hashed = [*parts.pairs, *parts.search] if papers_set and parts.search is not parts.pairs else parts.pairs
     if protocol == "paper":
         used = parts.search if papers_set else parts.pairs
@@ -94,7 +93,9 @@ def load_split(
         "skipped": loaded.skipped,
         **{part: count_pairs(loaded, getattr(parts, part)) for part in ("search", "choose", "report")},
     }
-    return Split(loaded, *parts[:4], protocol, description, tuple(notes))
+    return Split(
+        loaded, *parts[:4], protocol, description, tuple(notes), parts.by, bool(pair_list), faces is None
+    )
 
 
 def prepare_source(source: Source, preparation: Preparation) -> Faces:
@@ -223,9 +224,7 @@ def _split_by_list(
                 "of 'photo,person' rows among the photos, or use --protocol paper, which holds nobody out."
             )
     else:
-        notes.append(
-            f"{pair_list.path.name} has too few people to split, so pairs were drawn from its photos."
-        )
+        notes.append("The pair list has too few people to split, so pairs were drawn from its photos.")
         parts = split_drawn(faces, seed, everybody=protocol == "paper")
     return faces, parts._replace(notes=(*notes, *parts.notes))
 
@@ -233,13 +232,14 @@ def _split_by_list(
 def _layout_notes(source: Source) -> list[str]:
     """Says how folders that are not one a person were read."""
     if source.identity_file:
-        text = f"Photos left out since {source.identity_file.name} does not list them: {source.unlisted:,}."
+        text = f"Photos left out since the identity file does not list them: {source.unlisted:,}."
         return [text] if source.unlisted else []
     names, people, notes = list(source.people), list(source.people.values()), []
     if (loose := people.count("")) and loose < len(names):
         notes.append(f"Photos that lie beside the people's folders, taken as one more person's: {loose}.")
     if deep := [pair for pair in zip(people, from_person_down(names), strict=True) if pair[1].count("/") > 1]:
-        notes.append("Everything under {} is taken as one person's, {} included.".format(*deep[0]))
+        note("Everything under {} is taken as one person's, {} included.".format(*deep[0]))
+        notes.append(f"Photos in folders within a person's folder, taken as that person's: {len(deep):,}.")
     return notes
 
 

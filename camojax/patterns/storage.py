@@ -38,7 +38,39 @@ class NamedPattern:
     @property
     def overlay(self) -> Overlay:
         """The pattern at its own opacity."""
-        return Overlay(self.space, self.pattern, self.opacity, self.origin.get("preset") == "paper")
+        return Overlay(self.space, self.pattern, self.opacity, self.paper_mask)
+
+    @property
+    def paper_mask(self) -> bool:
+        """Whether it was searched as in the paper, with paint right up to the eyes."""
+        return self.origin.get("preset") == "paper"
+
+    @property
+    def searched_flat(self) -> bool:
+        """Whether its search used flat paint."""
+        return self.origin.get("realism") == "flat"
+
+    @property
+    def in_sample(self) -> bool:
+        """Whether its search held nobody out."""
+        return self.origin.get("protocol") == "paper"
+
+    @property
+    def dead_gradients(self) -> float:
+        """The share of its search's steps whose gradient was zero or not finite."""
+        share = self.origin.get("dead_gradients")
+        return share if isinstance(share, int | float) else 0
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether a personal sweep searched for it."""
+        return "started_from" in self.origin
+
+    @property
+    def photos(self) -> set[str]:
+        """The digests of the photos that it was searched on, if those were of one or two people."""
+        photos = self.origin.get("photos")
+        return set(map(str, photos)) if isinstance(photos, list) else set()
 
     @property
     def palette(self) -> Palette | None:
@@ -47,7 +79,7 @@ class NamedPattern:
 
     @property
     def seed(self) -> int:
-        """Its search's."""
+        """The seed of the search that found this pattern."""
         seed = self.origin.get("seed")
         return seed if isinstance(seed, int) else 0
 

@@ -44,7 +44,9 @@ def every_photo_a_test(
     counts = dict.fromkeys(("search", "choose", "report"), count_pairs(split.faces, pairs))
     description = split.description | counts | {"split_by": "cross-validation"}
     notes = tuple(text for text in split.notes if text != SHARED_ANCHORS)
-    split = Split(split.faces, pairs, pairs, pairs, pairs, split.protocol, description, notes)
+    split = replace(
+        split, pairs=pairs, search=pairs, choose=pairs, report=pairs, description=description, notes=notes
+    )
     return [replace(model, album=album) for model in models], split
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from camojax.evaluation.wording import in_words, most_recognising
 from camojax.personal.results import Answer, Recognised
 from camojax.recognisers.zoo import BUILT_IN, ZOO, Entry
+from camojax.reports.wording import in_words, most_recognising
 
 ENOUGH_PHOTOS = 6
 TOO_OFTEN = 0.25  # a share of the photos, above which it is worth searching again before painting

@@ -13,7 +13,7 @@ from camojax.console import printable
 from camojax.evaluation.full import EvaluationResults
 from camojax.evaluation.summary import Histogram
 from camojax.reports.restarts import Restart
-from camojax.reports.tables import PAINTS
+from camojax.reports.tables import PAINTS, STAGES
 from camojax.types import CROP
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def evaluation_charts(results: EvaluationResults) -> list[Chart]:
             shares, style = [rate["rate"] for rate in rates.values()], "o-" if number < 6 else "^--"
             axes.plot(levels, shares, style, c=colour, ms=3, label=model)
 
-    title = f"{name}, {'under the judge' if results.judged else 'laid flat'}"
+    title = f"{name}, {STAGES['judged' if results.judged else 'flat']}"
     by_opacity = Chart("opacities", title, "opacity", "share still recognised", draw)
     return [by_opacity, *histogram_charts(results.histograms, results.thresholds, PAINTS)]
 

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 
 from camojax.evaluation.full import EvaluationResults, ModelResults
 from camojax.evaluation.same_paint import Attack
-from camojax.evaluation.wording import ADVERSARIES
 from camojax.metrics.rates import Rate
-from camojax.reports.judge_tables import group_table
-from camojax.reports.tables import Cell, Row, Table, rate_cell, share, summary_tables, tabulate
+from camojax.reports.tables import STAGES, Cell, Row, Table, rate_cell, share, summary_tables, tabulate
+from camojax.reports.wording import ADVERSARIES
 
 # One model's column: each row's labels, and its cell or rate.
 Column = Iterator[tuple[tuple[str, ...], Cell | Rate | None]]
@@ -16,8 +15,23 @@ Column = Iterator[tuple[tuple[str, ...], Cell | Rate | None]]
 
 def evaluation_tables(results: EvaluationResults) -> list[Table]:
     """Every table that has a row."""
-    tables = [*summary_tables(results, transfer=True), group_table(results), *_further_tables(results)]
+    tables = [*summary_tables(results, transfer=True), *_group_tables(results), *_further_tables(results)]
     return [table for table in tables if table.rows]
+
+
+def _group_tables(results: EvaluationResults) -> Iterator[Table]:
+    name, lead = next(iter(results.patterns.items()))
+    for stage, key in ("determined", "determined_groups"), ("judged" if results.judged else "flat", "groups"):
+        rows = [
+            ([group.factor, group.group], {m: rate_cell(r, m in lead.seen, True) for m, r in rates.items()})
+            for group in results.groups
+            if (rates := group.determined if stage == "determined" else group.rates)
+        ]
+        caption = (
+            f"The share still recognised with {name}. Skin tone is the lightness L* of a person's skin once "
+            "each photo's exposure is taken out: a rough measure, which deep shade can lower."
+        )
+        yield tabulate(key, f"By group, {STAGES[stage]}", caption, ["by", "group"], rows)
 
 
 def _further_tables(results: EvaluationResults) -> Iterator[Table]:
@@ -25,7 +39,7 @@ def _further_tables(results: EvaluationResults) -> Iterator[Table]:
     for level, row in results.judged.opacities.items() if results.judged else ():
         cells = {model: rate_cell(rate, model in lead.seen) for model, rate in row.rates.items()}
         rows.append(([level], cells | {"faces lost": Cell(f"{row.lost:,} of {row.pairs:,}")}))
-    caption = f"The share still recognised with {name}. Faces that the detector lost stay in the rate."
+    caption = f"The share that a standard operator recognises with {name}. Lost faces stay in the rate."
     yield tabulate("judged_opacities", "Opacity under the judge", caption, ["opacity"], rows)
 
     caption = (
@@ -38,7 +52,8 @@ def _further_tables(results: EvaluationResults) -> Iterator[Table]:
     yield tabulate("adversary", title, caption, labels, _rows(results, columns))
 
     rows = []
-    for each in results.stages if len(results.patterns) > 2 or len(results.stages) > 1 else ():
+    has_real_stage = any(stage not in lead.rates for each in results.stages for stage in each.stages)
+    for each in results.stages if len(results.patterns) > 2 or has_real_stage else ():
         correlation = "not measured" if each.correlation is None else f"{each.correlation:.2f}"
         rows.append((each.stages, {"patterns": str(each.patterns), "correlation": correlation}))
     caption = (

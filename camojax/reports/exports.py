@@ -98,15 +98,21 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer.writerows(map(_not_a_formula, row) for row in rows)
 
 
-def write_pairs(path: Path, listings: Iterable[Listing]) -> None:
-    """Writes an evaluation's pairs.csv."""
+def write_pairs(path: Path, names: Sequence[str], listings: Iterable[Listing]) -> None:
+    """Writes an evaluation's pairs.csv. `names` are those of the faces."""
 
     def rows() -> Iterator[Sequence[object]]:
-        for model, paint, name, opacity, pairs, cosines in listings:
-            names, columns = model.faces.names, (*pairs[:3], cosines, recognised(cosines, model.threshold))
-            for first, second, same, cosine, match in zip(*(each.tolist() for each in columns), strict=True):
-                scored = round(cosine, 7), round(model.threshold, 7), int(match)
-                yield model.name, paint, name, opacity, names[first], names[second], int(same), *scored
+        for *labels, pairs, cosines, thresholds in listings:
+            columns = (*pairs[:3], cosines, thresholds, recognised(cosines, thresholds))
+            for first, second, same, *scores, match in zip(*(c.tolist() for c in columns), strict=True):
+                yield (
+                    *labels,
+                    names[first],
+                    names[second],
+                    int(same),
+                    *(round(s, 7) for s in scores),
+                    int(match),
+                )
 
     photos = "first", "second", "same_person"
     write_csv(path, ("model", "paint", "pattern", "opacity", *photos, "cosine", "threshold", "match"), rows())

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from camojax.evaluation.tolerance import ENOUGH, LEAST_EFFECT
-from camojax.evaluation.wording import PAPER_GAP, most_recognising
 from camojax.faces.loading import BUILT_IN
 from camojax.files.writing import png_bytes
 from camojax.patterns.mean_face import EYE_CLEARANCE_MM
@@ -17,6 +16,7 @@ from camojax.reports.drawing import Drawing
 from camojax.reports.outlines import MARGIN, svg_path, trace
 from camojax.reports.templating import write_page
 from camojax.reports.verdicts import Verdict
+from camojax.reports.wording import PAPER_GAP, most_recognising
 from camojax.types import Json
 
 GUIDE, OWN_GUIDE = "guide.html", "my-guide.html"

@@ -9,6 +9,11 @@ from camojax.metrics.rates import Rate
 from camojax.types import Json
 
 PAINTS = {"painted": "with the pattern", "random": "with random paint", "clean": "unpainted"}
+STAGES = {
+    "determined": "with a determined operator",
+    "judged": "with a standard operator",
+    "flat": "laid flat",
+}
 
 
 class Cell(NamedTuple):
@@ -34,14 +39,14 @@ Row = tuple[Sequence[str], Mapping[str, Cell | str]]  # its labels, and its cell
 
 
 def tabulate(key: str, title: str, caption: str, labels: Sequence[str], rows: Iterable[Row]) -> Table:
-    """A table with the headings of its first row."""
+    """Builds a table, whose headings are the keys of its first row."""
     given = list(rows)
     cells = [(row, [c if isinstance(c, Cell) else Cell(c) for c in each.values()]) for row, each in given]
     return Table(key, title, caption, labels, list(given[0][1]) if given else [], cells)
 
 
 def share(value: float) -> str:
-    """Three decimals, and more where a small rate would round away."""
+    """Writes three decimals, or more where a small rate would round away."""
     return f"{value:.{5 if 0 < abs(value) < 0.002 else 3}f}"
 
 
@@ -64,22 +69,29 @@ def rate_cells(
 
 
 def columns(by_model: Mapping[str, Collection[str]]) -> dict[str, str]:
-    """The kinds of rate in the first table, with their headings. Where there is a judge, its rates lead."""
-    if "judged" not in next(iter(by_model.values())):
+    """Returns the kinds of rate in the first table, with their headings. The verdict's rate comes first."""
+    kinds = next(iter(by_model.values()))
+    if "judged" not in kinds:
         return PAINTS
-    judged = {"judged": PAINTS["painted"], "judged_random": PAINTS["random"], "clean": PAINTS["clean"]}
-    return judged | {"painted": "pattern laid flat", "random": "random paint laid flat"}
+    operators = {"determined": "determined operator"} if "determined" in kinds else {}
+    controls = {
+        "judged_random": "random paint, standard",
+        "clean": "unpainted",
+        "painted": "pattern laid flat",
+    }
+    return operators | {"judged": "standard operator"} | controls
 
 
 def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
-    """The first pattern's rates; then every pattern's, if there are others or `transfer` asks for them."""
+    """Yields the first pattern's rates; then every pattern's, if there are others or `transfer` is set."""
     (name, lead), *others = results.patterns.items()
-    counted, kinds, rows = next(iter(lead.rates["flat"].values())), columns(results.estimates), list[Row]()
+    kinds, rows = columns(results.estimates), list[Row]()
     for model, rates in results.estimates.items():
-        marked = ("judged", "painted") if model in lead.seen else ()
+        marked = ("determined", "judged", "painted") if model in lead.seen else ()
         cells = {words: rate_cell(rates[kind], kind in marked) for kind, words in kinds.items()}
         threshold = Cell(f"{results.thresholds[model]:.3f}", results.models[model]["threshold_source"])
         rows.append(([model], cells | {"threshold": threshold}))
+    counted = rates["clean"]
     people = f"{counted['people']:,} {'person' if counted['people'] == 1 else 'people'}"
     caption = (
         f"The share of {counted['total']:,} {results.unit}, of {people}, in which a face painted with {name} "
@@ -87,6 +99,10 @@ def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
     )
     if results.judged:
         caption += " The judge's rates come first. Flat paint is the paper's simpler simulation."
+    if samples := [
+        f"{w} on {rates[k]['total']:,}" for k, w in kinds.items() if rates[k]["total"] < counted["total"]
+    ]:
+        caption += f" Some columns rest on a sample: {'; '.join(samples)}."
     yield tabulate("rates", "Still recognised", caption, ["model"], rows)
 
     for stage in lead.rates if others or transfer else ():
@@ -96,9 +112,9 @@ def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
             cells = {model: rate_cell(rate, model in each.seen) for model, rate in each.rates[stage].items()}
             rows.append(([each.pattern["mode"], each.pattern["family"], searched, name], cells))
         rows.sort(key=lambda row: list(row[0][:3]))
-        key, how = ("transfer", "laid flat") if stage == "flat" else ("judged_transfer", "under the judge")
+        key = "transfer" if stage == "flat" else f"{stage}_transfer"
         labels = ["mode", "family", "searched on", "pattern"]
-        yield tabulate(key, f"Each pattern, {how}", "The share still recognised.", labels, rows)
+        yield tabulate(key, f"Each pattern, {STAGES[stage]}", "The share still recognised.", labels, rows)
 
 
 def seeds_table(results: SeedsResults) -> Table:

@@ -1,28 +1,35 @@
 """The verdict and the first table, on standard output."""
 
+import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from camojax.console import show, show_table
 from camojax.evaluation.seeds import SeedsResults
 from camojax.evaluation.summary import Headline
 from camojax.reports.study_tables import study_tables
 from camojax.reports.tables import Row, Table, columns, rate_cell, seeds_table, tabulate
+from camojax.reports.wording import RUN_FOLDER
 from camojax.types import Json
 
 
-def show_results(results: Headline) -> None:
-    """For a sweep or an evaluation. Of the intervals, only the pattern's is shown."""
+def show_results(results: Headline, folder: Path | None = None) -> None:
+    """Prints the outcome of a sweep or an evaluation in `folder`. Only the first rate gets its interval."""
     kinds, rows = columns(results.estimates), list[Row]()
     for model, rates in results.estimates.items():
         (heading, lead), *others = ((words, rate_cell(rates[kind])) for kind, words in kinds.items())
         interval = {"95 % interval": lead.detail} if lead.detail else {}
         rows.append(([model], {heading: lead, **interval, **dict(others)}))
-    _show([tabulate("rates", f"{results.unit.title()} still recognised", "", ["model"], rows)], vars(results))
+    _show(
+        [tabulate("rates", f"{results.unit.title()} still recognised", "", ["model"], rows)],
+        vars(results),
+        folder,
+    )
 
 
-def show_seeds(results: SeedsResults) -> None:
-    """For several searches."""
-    _show([seeds_table(results)], vars(results))
+def show_seeds(results: SeedsResults, folder: Path) -> None:
+    """Prints the outcome of several searches."""
+    _show([seeds_table(results)], vars(results), folder)
 
 
 def show_study(results: Json) -> None:
@@ -40,12 +47,15 @@ def show_tables(tables: Iterable[Table]) -> None:
         show("")
 
 
-def _show(tables: Sequence[Table], sentences: Json) -> None:
+def _show(tables: Sequence[Table], sentences: Json, folder: Path | None = None) -> None:
+    def filled(text: str) -> str:
+        return text.replace(RUN_FOLDER, shlex.quote(str(folder))) if folder else text
+
     between = "\n" if sentences.get("unit") == "photos" else " "  # one person reads an answer, then a step
-    show(between.join(sentences["verdict"]), style="bold")
+    show(filled(between.join(sentences["verdict"])), style="bold")
     for text in sentences["warnings"]:
         show(f"Warning: {text}", style="yellow")
     show("")
     show_tables(tables)
     for text in [*sentences["notes"], sentences["caveat"]]:
-        show(text)
+        show(filled(text))

@@ -328,17 +328,6 @@ def _in_groups(todo: dict[CalibratedModel, list[_Trial]]) -> list[dict[Calibrate
     return groups
 
 
-def judge_notes(lost: int, turned: int, pairs: int, padded: bool) -> list[str]:
-    """What the judge could not do as it should, given counts of pairs."""
-    notes = {
-        f"Under the judge the detector lost {lost:,} of {pairs:,} painted faces (it is asked only where the "
-        "true alignment does not match). They stay in the rate, scored with the true alignment.": lost,
-        f"{turned:,} of {pairs:,} faces are turned too far to paint. They count as recognised.": turned,
-        "Where the judge had an aligned crop and no whole photo, it padded the crop.": padded,
-    }
-    return [text for text, applies in notes.items() if applies]
-
-
 def load_judge(
     faces: Faces, seed: int, detector: str | Path | None = None, wanted: bool | None = True
 ) -> Judge:

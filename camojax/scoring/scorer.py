@@ -15,6 +15,7 @@ from camojax.types import Crops, Indices
 
 Rows: TypeAlias = Sequence[Paintable | Sequence[Paintable]]  # each is one overlay, or one for each pair
 Operator: TypeAlias = Literal["standard", "determined"]
+OPERATORS: tuple[Operator, ...] = ("standard", "determined")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Scores:
     def matched(self) -> Bool[np.ndarray, "models rows pairs"]:
         """Whether each pair is recognised. A similarity that is not a number counts as a match."""
         return recognised(self.similarities, self.thresholds)
+
+    @staticmethod
+    def join(parts: Sequence["Scores"]) -> "Scores":
+        """Joins the scores of different models on the same rows and pairs."""
+        arrays = zip(*((each.similarities, each.thresholds, each.anchors) for each in parts), strict=True)
+        models, lost = [m for each in parts for m in each.models], np.any([p.lost for p in parts], axis=0)
+        return Scores(models, parts[0].people, *map(np.concatenate, arrays), lost, parts[0].turned)
 
     def rates(self, row: int = 0, chosen: np.ndarray | slice = slice(None)) -> dict[str, Rate]:
         """Returns each model's recognition rate under one row, on all the pairs or the `chosen` ones."""

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from camojax.calibration.models import model_notes
-from camojax.evaluation.wording import PAPER_GAP, few_people_notes, in_words, most_recognising
 from camojax.faces.candidates import Doubt
 from camojax.faces.preprocessor import NO_FACE
+from camojax.reports.wording import PAPER_GAP, few_people_notes, in_words, model_notes, most_recognising
 from camojax.study.manifest import UNPAINTED
 from camojax.study.matching import PhotoScore
 from camojax.study.results import MAX_VALUES, Condition, Study

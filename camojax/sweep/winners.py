@@ -62,6 +62,7 @@ def finalists(
     # Every model has a say in the order of the winners, so every one counts as seen.
     seen = {model.name: model.recogniser.digest for model in models}
     seen |= {name: digest for model in models for name, digest in model.recogniser.teachers.items()}
+    photos = sorted({split.faces.digests[index] for index in np.ravel(split.search.matching[:2])})
 
     def named(row: int) -> NamedPattern:
         pattern = space.finalise(take(state.found, row))
@@ -70,6 +71,7 @@ def finalists(
             "protocol": split.protocol,
             "realism": "flat" if task.surfaces is None else "camera",
             **({"preset": "paper"} if state.best else {}),
+            **({"photos": photos} if models[0].counts_photos else {}),
             "restart": number * len(state.dead) + row,
             "dead_gradients": float(state.dead[row] / state.search.step[row]),
             "finished": False,

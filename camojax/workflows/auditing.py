@@ -9,16 +9,17 @@ from camojax.calibration.models import calibrate_all
 from camojax.console import show
 from camojax.errors import InputError, require_range
 from camojax.evaluation.audit import compare_with_paper, measure_sensitivity
-from camojax.evaluation.judge_wording import ONE_STUDY
 from camojax.evaluation.summary import JudgedRates, describe_models
 from camojax.faces.loading import Preparation, load_split
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import write_json
 from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
-from camojax.reports.judge_tables import comparison_table, sensitivity_table
+from camojax.reports.audit_tables import comparison_table, sensitivity_table
 from camojax.reports.terminal import show_tables
+from camojax.reports.wording import ONE_STUDY
 from camojax.scoring.judge import load_judge
+from camojax.scoring.scorer import OPERATORS
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 
@@ -56,9 +57,12 @@ def audit(
 
     if sensitivity:
         overlay = replace(patterns[0].overlay, opacity=opacity or patterns[0].opacity)
-        drawn = JudgedRates.of(judge.score(calibrated, validation, [overlay]))
+        drawn, determined = (
+            JudgedRates.of(judge.score(calibrated, validation, [overlay], o)) for o in OPERATORS
+        )
         found = measure_sensitivity(judge, calibrated, validation, overlay)
-        results |= {"opacity": overlay.opacity, "judged": asdict(drawn), "sensitivity": [*map(asdict, found)]}
+        results |= {"opacity": overlay.opacity, "judged": asdict(drawn), "determined": asdict(determined)}
+        results["sensitivity"] = [*map(asdict, found)]
         table = sensitivity_table(patterns[0].name, drawn.rates, found)
     else:
         comparisons = [

@@ -16,23 +16,24 @@ from camojax.evaluation.controls import ControlSettings
 from camojax.evaluation.full import Evaluation
 from camojax.evaluation.groups import find_factors, read_groups
 from camojax.evaluation.stages import rank_correlations, read_stage, simulated_stages
-from camojax.evaluation.wording import adversary_verdict
 from camojax.faces.loading import Preparation, load_faces, load_split
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import as_json, write_bytes, write_json, write_png
 from camojax.patterns.storage import load_patterns, named_to_json
+from camojax.personal.folds import every_photo_a_test
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.charts import evaluation_charts
 from camojax.reports.evaluation_tables import evaluation_tables
 from camojax.reports.exports import write_latex, write_pairs
 from camojax.reports.page import write_report
 from camojax.reports.terminal import show_results
-from camojax.scoring.flat import FlatScorer
+from camojax.reports.wording import with_sentences
 from camojax.scoring.judge import choose_scorer
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields
+from camojax.workflows.personalising import is_one_person
 
 MAX_PATTERNS = 128
 MAX_OPACITIES = 20
@@ -85,19 +86,21 @@ def evaluate(
     unmasked = Preparation(detector=preparation.detector, aligned=preparation.aligned, skin="drawn")
     others = load_faces(distractors, unmasked) if distractors else None
     calibrated, split = calibrate_all(recognisers, split)
+    if calibrated[0].counts_photos and is_one_person(split):
+        calibrated, split = every_photo_a_test(calibrated, split)
 
     scorer = choose_scorer(split.faces, seed, preparation.detector, judge)
     opponent = Adversary(split, scorer, seed, adversary_people) if adversary else None
-    plan = Evaluation(split, patterns, levels, seed, settings, others, scorer)
+    plan = Evaluation(split, patterns, levels, seed, settings, scorer, others)
     cost = (
-        "Forward passes for each model: {painted:,} painted, and up to {unpainted:,} unpainted unless cached."
+        "Forward passes for each model: {painted:,} painted, more for further alignments, and up to "
+        "{unpainted:,} unpainted unless cached."
     )
     note(cost.format(**plan.forward_passes()))
     results = plan.run(calibrated, find_factors(split.faces, plan.pairs, own_groups))
     if opponent:
         attacks = {named.name: opponent.measure(calibrated, named.overlay) for named in patterns}
-        verdict = [*results.verdict, adversary_verdict(attacks[patterns[0].name])]
-        results = replace(results, adversary=attacks, verdict=verdict)
+        results = replace(results, adversary=attacks)
         options |= {"adversary_people": adversary_people}
     flags = {flag: str(value) if isinstance(value, Path) else value for flag, value in options.items()}
     results = replace(
@@ -109,10 +112,11 @@ def evaluate(
         | flags,
         seconds=time.monotonic() - started,
     )
+    results = with_sentences(results, calibrated, split, patterns, scorer)
 
     folder = claimed(out)
     write_json(folder / "results.json", as_json(results))
-    write_pairs(folder / "pairs.csv", plan.listings)
+    write_pairs(folder / "pairs.csv", split.faces.names, plan.listings)
     write_latex(folder / "tables", evaluation_tables(results))
     for chart in evaluation_charts(results):
         write_bytes(folder / "tables" / f"{chart.key}.pdf", chart.render("pdf"))
@@ -120,6 +124,9 @@ def evaluate(
     if previews:
         _write_previews(folder / "previews.png", plan)
     show_results(results)
+    for name, each in results.patterns.items():
+        if each.searched_photos:
+            note(f"The search for {name} saw these photos: {', '.join(each.searched_photos)}.")
     note(f"The report is {folder / 'report.html'}")
     return as_json(results)
 
@@ -142,6 +149,6 @@ def _write_previews(path: Path, plan: Evaluation) -> None:
     faces, shown = plan.split.faces, plan.controls.pairs.first[:PREVIEWED_FACES]
     rows = [
         faces.crops[shown],
-        *(FlatScorer(faces).crops([overlay], shown) for overlay in plan.overlays.values()),
+        *(plan.flat.crops([overlay], shown) for overlay in plan.overlays.values()),
     ]
     write_png(path, np.vstack([np.hstack(list(row)) for row in rows]), private=True)

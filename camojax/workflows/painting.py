@@ -9,7 +9,6 @@ from camojax.console import note
 from camojax.errors import InputError, require_range
 from camojax.evaluation.summary import describe_models
 from camojax.evaluation.tolerance import measure_tolerance
-from camojax.evaluation.wording import PAPER_GAP
 from camojax.faces.alignment import USUAL_EYE_DISTANCE, Photo
 from camojax.faces.loading import load_split
 from camojax.faces.mesh import yaw
@@ -34,6 +33,7 @@ from camojax.reports.guide import (
 from camojax.reports.paints import Paint, choose_paints
 from camojax.reports.verdicts import find_verdict
 from camojax.reports.wearers import fit_to_mesh, make_wearer, photographed
+from camojax.reports.wording import PAPER_GAP
 from camojax.scoring.judge import load_judge
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax

@@ -1,6 +1,5 @@
 """`sweep --preset personal`: a search on all of one person's photos, and one more for each fold."""
 
-import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -23,6 +22,7 @@ from camojax.personal.tasks import make_personal_task
 from camojax.personal.validation import CrossValidation
 from camojax.personal.wording import headline, personal_notes, personal_verdict
 from camojax.reports.restarts import describe_restarts
+from camojax.reports.wording import RUN_FOLDER, with_sentences
 from camojax.runtime.populations import StepReport, count_evaluations
 from camojax.runtime.run_folder import RunFolder
 from camojax.runtime.task import Task
@@ -135,7 +135,8 @@ class PersonalSweep:
         restarts = describe_restarts(task, outcome.states, [] if answer.fitted_from else own[:1])
         write_winners(self.folder.path, winners, restarts)
         summary = summarise(models, split, winners, settings.seed, scorer, held_out=rows)
-        verdict = personal_verdict(answer, space.coverage, shlex.quote(str(self.folder.path)))
+        summary = with_sentences(summary, models, split, winners, scorer)
+        verdict = personal_verdict(answer, space.coverage, RUN_FOLDER)
         patterns = {
             name: replace(each, verdict=[headline(answer.compared[name]), *verdict[3:]] if place else verdict)
             for place, (name, each) in enumerate(summary.patterns.items())
@@ -146,7 +147,7 @@ class PersonalSweep:
         searching = sum(each.seconds for _, each in self.done)
         stages = {"preparing": prepared, "search": searching, "scoring": time.monotonic() - started}
         evaluations = sum(count_evaluations(each, searched.states) for each, searched in self.done)
-        cost = with_cost(summary, self.folder.path, task, outcome, self.record, evaluations, stages)
+        cost = with_cost(summary, task, outcome, self.record, evaluations, stages)
         results = PersonalResults(**vars(cost), personal=answer)
         write_results(self.folder, results, winners, restarts)
         return results

@@ -15,6 +15,7 @@ from camojax.patterns.storage import SEED_FOLDER
 from camojax.reports.exports import write_latex
 from camojax.reports.tables import seeds_table
 from camojax.reports.terminal import show_seeds
+from camojax.reports.wording import seeds_with_sentences
 from camojax.types import Json
 
 RECORD = "seeds.json"
@@ -49,10 +50,11 @@ def sweep_seeds(
                 raise KeyboardInterrupt(
                     f"Stopped. To go on, run the same command with --out {where}"
                 ) from None
-        results = summarise_seeds({seed: runs[seed] for seed in numbers})
+        runs = {seed: runs[seed] for seed in numbers}
+        results = seeds_with_sentences(summarise_seeds(runs), runs)
         write_latex(folder / "tables", [seeds_table(results)])
         write_json(folder / RECORD, as_json(results))
-    show_seeds(results)
+    show_seeds(results, folder)
     note(f"Wrote {folder}: {RECORD} has these figures, and --pattern takes the folder for each seed's best.")
     return as_json(results) | {"out": str(folder)}
 

@@ -1,6 +1,5 @@
 """Writes what a finished sweep leaves in its folder."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from camojax.patterns.storage import NamedPattern, save_pattern
 from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart, write_restarts
+from camojax.reports.wording import RUN_FOLDER
 from camojax.runtime.run_folder import RESULTS, RunFolder
 from camojax.runtime.task import Task
 from camojax.sweep.resumable import Outcome
@@ -20,7 +20,8 @@ from camojax.sweep.run_record import RunRecord
 
 ONLY_BUILT_IN = (
     "This run used only the built-in model, whose own score is no evidence about other recognisers. "
-    "For evidence: python -m launch.evaluate --pattern {} --faces lfw --models opencv-sface,auraface"
+    f"For evidence: python -m launch.evaluate --pattern {RUN_FOLDER} --faces lfw "
+    "--models opencv-sface,auraface"
 )
 
 
@@ -40,7 +41,6 @@ def write_winners(folder: Path, winners: Sequence[NamedPattern], restarts: Seque
 
 def with_cost(
     summary: Summary,
-    folder: Path,
     task: Task,
     outcome: Outcome,
     record: RunRecord,
@@ -49,7 +49,7 @@ def with_cost(
 ) -> SweepResults:
     """Adds to a summary how it was searched for. `stages` gives the seconds of each."""
     if list(summary.models) == [BUILT_IN]:
-        summary = replace(summary, notes=[*summary.notes, ONLY_BUILT_IN.format(shlex.quote(str(folder)))])
+        summary = replace(summary, notes=[*summary.notes, ONLY_BUILT_IN])
     rounds = [each._asdict() for each in task.schedule.rounds]
     return SweepResults(
         **vars(summary),

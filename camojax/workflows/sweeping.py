@@ -26,6 +26,7 @@ from camojax.recognisers.specs import parse_specs
 from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.restarts import describe_restarts
 from camojax.reports.terminal import show_results
+from camojax.reports.wording import with_sentences
 from camojax.runtime import hosts
 from camojax.runtime.autotune import require_machine_flags
 from camojax.runtime.populations import StepReport, count_evaluations
@@ -53,7 +54,7 @@ from camojax.workflows.seeds import sweep_seeds
 from camojax.workflows.sweep_folder import with_cost, write_best, write_results, write_winners
 
 REPORTED_WINNERS = 6
-CONTROL_PAIRS = 150  # random paint hardly works, which few pairs show. `evaluate` uses them all
+SAMPLED_PAIRS = 100  # for controls and the determined operator. `evaluate` uses all the pairs
 FACES = "the faces or their pairs"
 NO_MESH = "These faces have no mesh, so the camera painter laid the pattern flat, and there was no judge."
 
@@ -94,11 +95,11 @@ def sweep(
     options |= {"distributed": distributed, "processes": processes, "process_id": process_id}
     if seeds is None:
         return _one_sweep(show_results, out=out, **options)
-    return sweep_seeds(partial(_one_sweep, lambda results: note(results.verdict[0])), seeds, out, options)
+    return sweep_seeds(partial(_one_sweep, lambda results, _: note(results.verdict[0])), seeds, out, options)
 
 
 def _one_sweep(
-    show: Callable[[Headline], None],
+    show: Callable[[Headline, Path], None],
     *,
     faces: str | Path | None,
     models: Spec | Sequence[Spec],
@@ -210,7 +211,7 @@ def _one_sweep(
                 raise
             raise stopped from None
 
-    show(results)
+    show(results, folder.path)
     note(f"Wrote {folder.path}: the pattern is best.json and best.png, and report.html has the rest.")
     return as_json(results) | {"out": str(folder.path)}
 
@@ -233,9 +234,9 @@ def _fingerprints(models: Spec | Sequence[Spec], recognisers: Sequence[Recognise
     }
 
 
-def _recall(folder: Path, show: Callable[[Headline], None]) -> Json:
+def _recall(folder: Path, show: Callable[[Headline, Path], None]) -> Json:
     try:
-        show(Headline.from_json(results := read_json(folder / RESULTS)))
+        show(Headline.from_json(results := read_json(folder / RESULTS)), folder)
     except (AttributeError, LookupError, StopIteration, TypeError, ValueError):
         raise InputError(f"{folder / RESULTS} is damaged: delete it, and run this again.") from None
     note(f"The run in {folder} is finished already. For another, name a new --out.")
@@ -257,11 +258,11 @@ def _conclude(
     winners = choose_winners(task, outcome.states, models, split, as_searched)
     restarts = describe_restarts(task, outcome.states, winners)
     write_winners(folder.path, winners, restarts)
-    summary = summarise(
-        models, split, winners[:REPORTED_WINNERS], task.seed, scorer, control_pairs=CONTROL_PAIRS
-    )
+    shown = winners[:REPORTED_WINNERS]
+    summary = summarise(models, split, shown, task.seed, scorer, sample=SAMPLED_PAIRS)
+    summary = with_sentences(summary, models, split, shown, scorer)
     stages = {"preparing": prepared, "search": outcome.seconds, "scoring": time.monotonic() - started}
     evaluations = count_evaluations(task, outcome.states)
-    results = with_cost(summary, folder.path, task, outcome, record, evaluations, stages)
-    write_results(folder, results, winners[:REPORTED_WINNERS], restarts)
+    results = with_cost(summary, task, outcome, record, evaluations, stages)
+    write_results(folder, results, shown, restarts)
     return results

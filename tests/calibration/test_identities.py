@@ -34,7 +34,7 @@ def test_strangers_in_a_folder_are_set_aside_and_listed(tmp_path, people, photos
     extra = [f"p{number % people}/x{number}.png" for number in range(2)]
     model, _, split = checked(tmp_path, [*faces.names, *extra], [*faces.crops, *STRANGERS[:2]], threshold)
     assert split.description["set_aside"] == extra
-    assert any(extra[0] in note for note in split.notes)
+    assert any("set aside" in note for note in split.notes) and extra[0] not in str(split.notes)
     painted = np.concatenate([part.matching.first for part in (split.search, split.choose, split.report)])
     assert {split.faces.names[index] for index in painted} == set(faces.names)
     assert model.clean_similarities(split.pairs.matching).min() > 0.6

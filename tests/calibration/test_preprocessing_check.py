@@ -56,15 +56,15 @@ def test_separation_is_d_prime_of_the_drawn_people():
     )
 
 
-@pytest.mark.parametrize(("people", "notes"), [(1, 1), (10, 1), (100, 0)])
-def test_a_pass_is_remembered_and_few_people_are_noted(people, notes, monkeypatch):
+@pytest.mark.parametrize(("people", "sure"), [(1, False), (10, False), (100, True)])
+def test_a_pass_is_remembered_and_few_people_are_noted(people, sure, monkeypatch):
     plain = Toy.embed
     monkeypatch.setattr(Toy, "embed", lambda toy, x: plain(toy, x - x.mean((1, 2), keepdims=True) + 128))
     split = toy_split(people)
     toy = toy_recogniser(user_preprocessing=Preprocessing("rgb", (127.5,) * 3, (127.5,) * 3, "arcface"))
-    assert len(check_preprocessing(toy, split.faces, split.pairs)) == notes
+    assert check_preprocessing(toy, split.faces, split.pairs) is sure
     toy.shown.clear()
-    assert len(check_preprocessing(toy, split.faces, split.pairs)) == notes
+    assert check_preprocessing(toy, split.faces, split.pairs) is sure
     assert not toy.shown
 
 
@@ -95,5 +95,4 @@ def test_a_right_file_passes_on_small_large_and_dim_sets(data, tmp_path, model):
     for seed, (people, light) in enumerate([(5, 1), (5, 1), (6, 1), (8, 1), (12, 1), (25, 0.4), (100, 1)]):
         faces, pairs = albums(data, people, seed)
         faces = replace(faces, crops=(faces.crops * light).astype(np.uint8))
-        notes = check_preprocessing(right, faces, pairs)
-        assert bool(notes) == (people < 100)
+        assert check_preprocessing(right, faces, pairs) == (people >= 100)

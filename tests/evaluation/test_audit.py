@@ -2,12 +2,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from camojax.reports.audit_tables import comparison_table, sensitivity_table
 
 from camojax import InputError, workflows
 from camojax.calibration.models import calibrate
 from camojax.evaluation.audit import PAPER_FLAT, compare_with_paper, mean_rate, measure_sensitivity
 from camojax.painting.assumptions import ASSUMPTIONS
-from camojax.reports.judge_tables import comparison_table, sensitivity_table
 from camojax.scoring.judge import Judge
 from tests.toy_faces import LOUD, toy_recogniser, toy_split
 from tests.toy_paint import Bars
@@ -24,7 +24,7 @@ def test_the_comparison_finds_the_opacity_of_the_papers_flat_rate(toy):
     found = compare_with_paper(judge, [model], pairs, replace(LOUD, opacity=0.05), paper_mask=True)
     assert found.opacity > 0.05 and mean_rate(found.flat) == pytest.approx(PAPER_FLAT, abs=0.05)
     assert found.judged == judge.score([model], pairs, [replace(LOUD.overlay, opacity=found.opacity)]).rates()
-    assert comparison_table([found]).rows[0][1][2].text == f"{mean_rate(found.judged):.3f}"
+    assert comparison_table([found]).rows[0][1][3].text == f"{mean_rate(found.judged):.3f}"
 
 
 def test_sensitivity_moves_one_assumption_at_a_time(toy):

@@ -10,13 +10,14 @@ from camojax.calibration.models import calibrate
 from camojax.evaluation.controls import ControlSettings, draw_controls, draw_neighbours
 from camojax.evaluation.full import Evaluation
 from camojax.evaluation.gallery import strangers_among
-from camojax.evaluation.wording import percent
+from camojax.evaluation.groups import Factor
 from camojax.faces.alignment import warp
 from camojax.files.writing import as_json
 from camojax.patterns.bands import MIN_WIDTH, Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.palettes import load_palette
 from camojax.reports.evaluation_tables import evaluation_tables
+from camojax.reports.wording import percent, with_sentences
 from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.scenes import render_texture
@@ -30,8 +31,8 @@ def run():
     split, toy = toy_split(120, 3), toy_recogniser()
     crowd = toy_faces(30, 1, seed=5)
     crowd = replace(crowd, names=tuple(f"{number}.png" for number in range(30)))
-    plan = Evaluation(split, [LOUD, GREY], [0.1, 0.9], 0, SMALL, crowd)
-    results = as_json(plan.run([calibrate(toy, split)]))
+    plan = Evaluation(split, [LOUD, GREY], [0.1, 0.9], 0, SMALL, FlatScorer(split.faces), crowd)
+    results = as_json(worded(plan, [calibrate(toy, split)]))
     return plan, results, list(toy.shown), toy
 
 
@@ -43,7 +44,10 @@ def test_no_face_goes_through_twice_and_the_cost_is_as_announced(run):
 def test_patterns_of_one_space_share_their_controls():
     def cost(patterns, random):
         settings = replace(SMALL, random_patterns=random)
-        return Evaluation(toy_split(), patterns, [], 0, settings).forward_passes()["painted"]
+        split = toy_split()
+        return Evaluation(split, patterns, [], 0, settings, FlatScorer(split.faces)).forward_passes()[
+            "painted"
+        ]
 
     twin = replace(LOUD, name="twin", pattern=LOUD.pattern._replace(angle=np.float32(2)))
     assert (
@@ -129,6 +133,10 @@ def test_controls_keep_to_the_slants_levels_and_opacity_that_were_searched():
         assert overlay.opacity == 0.2
 
 
+def worded(plan, models, factors=()):
+    return with_sentences(plan.run(models, factors), models, plan.split, plan.patterns, plan.scorer)
+
+
 class BareJudge(Judge):
     """Under this judge paint vanishes, so it disagrees with flat paint on everything."""
 
@@ -140,27 +148,30 @@ def test_the_judge_gives_the_verdict_the_warnings_and_the_histogram():
     split, twin = toy_split(80), replace(LOUD, name="twin", opacity=0.6)
     models, few = [calibrate(toy_recogniser(), split)], replace(SMALL, random_patterns=0, neighbours=0)
     flat, judged = (
-        Evaluation(split, [LOUD, twin], [], 0, few, scorer=judge).run(models)
-        for judge in (None, BareJudge(split.faces, 0))
+        worded(Evaluation(split, [LOUD, twin], [], 0, few, scorer), models)
+        for scorer in (FlatScorer(split.faces), BareJudge(split.faces, 0))
     )
     rates, counts = judged.rates["toy"], judged.histograms["toy"]["counts"]
     assert rates["judged"] == rates["judged_random"] > rates["painted"] == flat.rates["toy"]["painted"]
-    assert f"recognises {percent(rates['judged'])}" in judged.verdict[0]
+    assert f"With a standard operator it is {percent(rates['judged'])}" in judged.verdict[0]
     assert counts["painted"] == counts["random"]
     assert not flat.warnings
     assert judged.warnings == [
         f"On toy, {name} does not do measurably better than random paint." for name in ("loud", "twin")
     ]
     first = evaluation_tables(judged)[0]
-    assert (first.headings[0], first.rows[0][1][0].text) == ("with the pattern", f"{rates['judged']:.3f}")
+    assert (first.headings[0], first.rows[0][1][0].text) == (
+        "determined operator",
+        f"{rates['determined']:.3f}",
+    )
 
 
 def test_in_one_persons_album_counts_are_of_photos_and_listings_name_the_closest_anchor():
     split, toy = toy_split(1, 6), toy_recogniser(threshold=0.5)
-    split, faces = replace(split, description={"split_by": "photo"}), split.faces
+    split, faces = replace(split, by="photo"), split.faces
     judge = Judge(faces, 0)
     plan = Evaluation(split, [LOUD], [], 0, replace(SMALL, random_patterns=0), scorer=judge)
-    assert " of 5 photos" in plan.run([calibrate(toy, split)]).verdict[0]
+    assert " of 5 photos" in worded(plan, [calibrate(toy, split)]).verdict[0]
     first, clean = plan.pairs.first, toy.embed(faces.crops)
     coat = render_texture(LOUD.overlay), 0.4
     crops = {
@@ -173,3 +184,24 @@ def test_in_one_persons_album_counts_are_of_photos_and_listings_name_the_closest
         scores = np.where(first[:, None] == np.arange(6), -1, toy.embed(np.array(shown)) @ clean.T)
         assert listing.pairs.second.tolist() == scores.argmax(axis=1).tolist() != plan.pairs.second.tolist()
         assert listing.similarities == pytest.approx(scores.max(axis=1), abs=1e-5)
+
+
+def test_the_determined_rate_leads_and_stands_beside_the_judged_one_everywhere():
+    split = toy_split(120)
+    models, few = [calibrate(toy_recogniser(), split)], replace(SMALL, random_patterns=0, neighbours=0)
+    plan = Evaluation(split, [replace(LOUD, opacity=0.6)], [], 0, few, Judge(split.faces, 0))
+    results = worded(plan, models, [Factor("half", ["first", "second"], np.arange(60) // 30)])
+    saved, tables = as_json(results), {table.key: table for table in evaluation_tables(results)}
+    determined, standard = (saved["estimates"]["toy"][kind] for kind in ("determined", "judged"))
+    assert standard["count"] < determined["count"] < determined["total"] == 60
+    assert saved["rates"]["toy"]["determined"] == determined["rate"]
+    assert saved["patterns"]["loud"]["rates"]["determined"]["toy"] == determined
+    assert saved["determined"]["patterns"]["loud"]["rates"]["toy"] == determined
+    assert saved["determined"].keys() == saved["judged"].keys()
+    assert sum(group["determined"]["toy"]["count"] for group in saved["groups"]) == determined["count"]
+    (listing,) = (each for each in plan.listings if each.paint == "determined")
+    assert np.sum(listing.similarities >= listing.thresholds) == determined["count"]
+    lead = f"With a determined operator, toy still recognises {percent(determined['rate'])}"
+    assert results.verdict[0].startswith(lead) and f"it is {percent(standard['rate'])}" in results.verdict[0]
+    assert tables["determined_transfer"].rows[0][1][0].text == f"{determined['rate']:.3f}"
+    assert len(tables["determined_groups"].rows) == len(tables["groups"].rows) == 2

@@ -10,10 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from camojax.calibration.models import calibrate
-from camojax.evaluation.summary import Headline, summarise
-from camojax.evaluation.wording import flat_paint_warnings
+from camojax.evaluation.summary import Headline
 from camojax.files.writing import as_json
-from camojax.metrics.rates import estimate_rate
 from camojax.patterns.bands import Bands
 from camojax.patterns.space import take
 from camojax.reports.exports import latex_table, latex_text, write_csv
@@ -21,9 +19,8 @@ from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart
 from camojax.reports.tables import summary_tables
 from camojax.reports.terminal import show_results
-from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
-from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
+from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split, worded
 
 MODEL = "<script>[red]$\\x$"
 PATTERNS = [replace(LOUD, name="a_b%", seen={MODEL: ""}), replace(GREY, name='"><img src=x>')]
@@ -45,7 +42,7 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def results():
     split = toy_split()
-    return summarise([calibrate(toy_recogniser(MODEL), split)], split, PATTERNS, 0, FlatScorer(split.faces))
+    return worded([calibrate(toy_recogniser(MODEL), split)], split, PATTERNS)
 
 
 def restarts(count):
@@ -87,7 +84,7 @@ def test_off_a_terminal_the_closing_table_is_plain_lines(results, capsys):
 
 def test_a_judged_result_is_shown_again_from_its_file_also_as_0_2_0_wrote_it(capsys):
     split = toy_split()
-    results = summarise([calibrate(toy_recogniser(), split)], split, [LOUD], 0, Judge(split.faces, 0))
+    results = worded([calibrate(toy_recogniser(), split)], split, [LOUD], Judge(split.faces, 0))
     saved = json.loads(json.dumps(as_json(results)))
     del saved["unit"], saved["estimates"]["toy"]["judged"], saved["estimates"]["toy"]["judged_random"]
     capsys.readouterr()
@@ -119,11 +116,3 @@ def test_csv_cells_are_never_formulas_and_numbers_stay_numbers(tmp_path):
     with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC))
     assert rows == [["'@name", "x"], ["'=1+1", -0.5], ["' +1", 2], ['é;"\n', 3]]
-
-
-@pytest.mark.parametrize(("flat", "warned"), [(7, True), (2, False), (0, False)])
-def test_a_pattern_that_fails_when_laid_flat_is_warned_of(flat, warned):
-    counts = {"judged": 1, "flat": flat}
-    rates = {stage: {"a": estimate_rate(np.arange(8) < n, np.zeros(8, int))} for stage, n in counts.items()}
-    assert ("a recognises 7 of 8 photos" in "".join(flat_paint_warnings("mine", rates, "photos"))) == warned
-    assert not list(flat_paint_warnings("mine", {"flat": rates["flat"]}, "photos"))

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -69,9 +70,12 @@ def test_a_camera_sweep_and_an_evaluation_lead_with_the_same_judged_rate(photos,
     )
     ((name, judged),) = swept["judged"]["patterns"].items()
     assert results["judged"]["patterns"][name] == judged == results["judged"]["opacities"]["0.4"]
+    assert results["determined"]["patterns"][name] == swept["determined"]["patterns"][name]
     rate = judged["rates"]["tiny0"]
     assert f"{rate['count']} of {rate['total']}" in " ".join(results["verdict"])
-    assert [(row["stages"], row["patterns"]) for row in results["stages"]] == [(["judged", "flat"], 3)]
+    assert [(row["stages"], row["patterns"]) for row in results["stages"]] == [
+        (list(two), 3) for two in itertools.combinations(["determined", "judged", "flat"], 2)
+    ]
     assert "Opacity under the judge" in (tmp_path / "out" / "report.html").read_text()
 
 

@@ -6,16 +6,17 @@ import pytest
 
 from camojax import Bands, load_recogniser
 from camojax.calibration.models import calibrate
-from camojax.evaluation.summary import summarise
-from camojax.evaluation.wording import transfer_verdict
+from camojax.evaluation.summary import PatternResults
 from camojax.faces.loading import load_split
 from camojax.files.writing import as_json
 from camojax.metrics.rates import estimate_rate
 from camojax.patterns.overlay import Overlay
+from camojax.reports.wording import pattern_verdict
 from camojax.scoring import flat as scoring
 from camojax.scoring.flat import FlatScorer
+from camojax.scoring.judge import Judge
 from camojax.scoring.ranking import rank_patterns
-from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split
+from tests.toy_faces import GREY, LOUD, toy_recogniser, toy_split, worded
 
 OWN = replace(LOUD.overlay, paper_mask=True)
 BROKEN = LOUD.pattern._replace(width=np.float32("nan"))
@@ -73,9 +74,7 @@ def summary_of(patterns, people=40, **split_options):
     models = [
         calibrate(toy_recogniser(name, seed=seed, threshold=0.5), split) for seed, name in enumerate("ab")
     ]
-    return json.loads(
-        json.dumps(as_json(summarise(models, split, patterns, 0, FlatScorer(split.faces))), allow_nan=False)
-    )
+    return json.loads(json.dumps(as_json(worded(models, split, patterns)), allow_nan=False))
 
 
 def test_rates_are_plain_numbers_for_the_first_pattern():
@@ -98,7 +97,7 @@ def test_the_verdict_leads_with_the_model_that_recognises_most():
     rates = {
         model: estimate_rate(np.arange(5) < count, np.zeros(5, int)) for count, model in enumerate("abcd")
     }
-    unseen, seen = transfer_verdict(rates, ["d"])
+    unseen, seen = pattern_verdict(PatternResults({}, 1, ["d"], {"flat": rates}, {}, []), "pairs")
     assert unseen.startswith("c still recognises 2 of 5 pairs")
     assert seen.startswith("d still recognises 3 of 5 pairs")
 
@@ -128,13 +127,7 @@ def test_each_pattern_is_scored_at_its_own_opacity():
 
 def test_a_nan_pattern_counts_as_recognised_and_is_reported():
     split = toy_split()
-    results = summarise(
-        [calibrate(toy_recogniser(), split)],
-        split,
-        [replace(LOUD, pattern=BROKEN)],
-        0,
-        FlatScorer(split.faces),
-    )
+    results = worded([calibrate(toy_recogniser(), split)], split, [replace(LOUD, pattern=BROKEN)])
     assert results.rates["toy"]["painted"] == 1
     assert "20 scores from toy were not numbers" in results.warnings[0]
 
@@ -164,3 +157,13 @@ def test_a_face_that_one_model_lacks_goes_through_no_other():
     scoring.embed_painted([full, empty], split.faces, painted)
     assert empty.painted.keys() == before.keys()
     assert all(full.painted[key] is vector for key, vector in before.items())
+
+
+@pytest.mark.parametrize("named", [replace(LOUD, opacity=1.0), GREY], ids=lambda named: named.name)
+def test_a_sweep_gives_the_determined_operator_more_pairs_where_they_are_cheap(named):
+    split = toy_split(120)
+    models, judge = [calibrate(toy_recogniser(), split)], Judge(split.faces, 0)
+    results = worded(models, split, [named], judge, sample=10)
+    totals = {kind: rate["total"] for kind, rate in results.estimates["toy"].items()}
+    assert totals["judged"] == 60 and totals["judged_random"] == totals["painted"] == 10
+    assert totals["determined"] == 60 if named is GREY else 10 <= totals["determined"] < 20

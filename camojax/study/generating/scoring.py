@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from camojax.evaluation.wording import PAPER_GAP, in_words
 from camojax.faces.photos import UnusablePhoto, read_photo
 from camojax.recognisers.recogniser import Recogniser
+from camojax.reports.wording import PAPER_GAP, in_words
 from camojax.study.export import headline_rates, study_to_json
 from camojax.study.generating.edit_requests import BLEND, PHOTO, EditRequest
 from camojax.study.generating.plan import Plan

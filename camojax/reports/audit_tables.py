@@ -1,27 +1,11 @@
-"""Tables of rates by group, and of the checks on the judge."""
+"""The tables of `audit`, which checks the judge."""
 
 from collections.abc import Sequence
 
 from camojax.evaluation.audit import PAPER_FLAT, PAPER_REAL, Comparison, Sensitivity, mean_rate
-from camojax.evaluation.full import EvaluationResults
 from camojax.metrics.rates import Rate
 from camojax.painting.assumptions import ASSUMPTIONS
-from camojax.reports.tables import Cell, Table, rate_cell, share
-
-
-def group_table(results: EvaluationResults) -> Table:
-    """The first pattern's rates in each group of an evaluation."""
-    name, lead = next(iter(results.patterns.items()))
-    rows = [
-        ([row.factor, row.group], [rate_cell(r, m in lead.seen, counted=True) for m, r in row.rates.items()])
-        for row in results.groups
-    ]
-    caption = (
-        f"The share still recognised with {name}, {'under the judge' if results.judged else 'flat'}. "
-        "Skin tone is the lightness L* of a person's skin once each photo's exposure is taken out: a rough "
-        "measure, which deep shade can lower."
-    )
-    return Table("groups", "By group", caption, ["by", "group"], list(results.thresholds), rows)
+from camojax.reports.tables import Cell, Table, share
 
 
 def comparison_table(comparisons: Sequence[Comparison]) -> Table:
@@ -29,13 +13,22 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
     rows = [
         (
             [each.pattern, ", ".join(each.flat), "the paper's" if each.paper_mask else "clear of the eyes"],
-            [Cell(f"{each.opacity:.2f}"), *map(_mean_cell, (each.flat, each.judged, each.random))],
+            [
+                Cell(f"{each.opacity:.2f}"),
+                *map(_mean_cell, (each.flat, each.determined, each.judged, each.random)),
+            ],
         )
         for each in comparisons
     ]
     title = f"Mean rates. The paper's pattern left {PAPER_FLAT} flat and {PAPER_REAL} on people"
     labels = ["pattern", "models", "mask of the flat paint"]
-    headings = ["opacity", "pattern laid flat", "pattern under the judge", "random paint under the judge"]
+    headings = [
+        "opacity",
+        "pattern laid flat",
+        "determined operator",
+        "standard operator",
+        "random paint, standard",
+    ]
     return Table("comparison", title, "", labels, headings, rows)
 
 
@@ -48,7 +41,7 @@ def sensitivity_table(pattern: str, drawn: dict[str, Rate], found: Sequence[Sens
         )
         for each in found
     ]
-    title = f"Mean judged rate of {pattern}, which is {share(mean_rate(drawn))} with every assumption drawn"
+    title = f"Mean standard rate of {pattern}, which is {share(mean_rate(drawn))} with every assumption drawn"
     return Table(
         "sensitivity", title, "", ["assumption", "range"], ["at its low end", "at its high end"], rows
     )

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from camojax import InputError, workflows
-from camojax.calibration.models import calibrate
-from camojax.evaluation.breakdown import break_down, clearly_worse
-from camojax.evaluation.groups import Factor, find_factors, read_groups
-from camojax.evaluation.judge_wording import group_verdict
+from camojax.evaluation.groups import Factor, break_down, find_factors, read_groups
 from camojax.faces.masks import drawn_mask
 from camojax.patterns.storage import save_pattern
-from tests.toy_faces import LOUD, toy_faces, toy_pairs, toy_recogniser, toy_split, write_crops
+from camojax.scoring.scorer import Scores
+from tests.toy_faces import LOUD, toy_faces, toy_pairs, toy_recogniser, write_crops
 from tests.toy_heads import toy_mesh
 
 
@@ -67,20 +65,27 @@ def test_a_bad_groups_file_is_explained(tmp_path, text, message):
         labels(toy_faces(4), read_groups(tmp_path / "groups.csv"))
 
 
-def test_the_verdict_names_a_group_only_when_it_is_clearly_worse():
-    split = toy_split(120)
-    model, pairs = calibrate(toy_recogniser(), split), split.report.matching
+def test_a_group_is_clearly_worse_only_when_its_determined_interval_lies_above_the_rest():
     number = np.arange(60)
-    cosines = np.where(number < 15, np.nan, np.where(number < 21, 1, -1))[None]
+
+    def scores(cosines):
+        cosines, nothing = cosines.astype(float)[None, None], np.zeros(60, bool)
+        return Scores(
+            ["toy"], number, cosines, np.zeros((1, 1, 60)), number[None, None], nothing[None], nothing
+        )
+
+    standard = scores(np.where(number < 15, np.nan, np.where(number < 21, 1, -1)))
     factors = [
         Factor("hat", ["on", "off"], (number >= 20).astype(int)),
         Factor("day", ["even", "odd"], number % 2),
         Factor("few", ["three", "rest"], (number >= 3).astype(int)),
     ]
-    groups = break_down([model], pairs, cosines, factors)
+    groups = break_down(standard, None, factors)
     assert [group.rates["toy"]["count"] for group in groups] == [20, 1, 11, 10, 3, 18]
-    (sentence,) = group_verdict(clearly_worse(groups))
-    assert "By hat" in sentence and "worse: on." in sentence and "100 % of pairs" in sentence
+    assert [group.group for group in groups if group.clearly_worse_on] == ["on"]
+    groups = break_down(standard, scores(np.where((number < 21) | (number % 2), 1, -1)), factors)
+    assert [group.determined["toy"]["count"] for group in groups] == [20, 21, 11, 30, 3, 38]
+    assert [group.group for group in groups if group.clearly_worse_on] == ["on", "odd"]
 
 
 def test_evaluate_reports_the_users_groups(tmp_path):
