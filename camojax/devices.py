@@ -1,7 +1,6 @@
-"""The one way that work reaches devices: items are dealt out in turn, and each device runs its own in chunks.
+"""How work reaches devices. Each device runs the same program on its own share, a chunk of faces at a time.
 
-How many items there are only sets how often a loop runs. One compiled program therefore serves any number,
-in the memory of one chunk, and the devices exchange nothing within it.
+Programs have fixed shapes, so each is compiled once whatever the number of faces.
 """
 
 import threading
@@ -9,14 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any, TypeAlias, TypeVar
+from functools import cache, lru_cache, partial, wraps
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import psutil
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
@@ -24,15 +22,26 @@ Kernel: TypeAlias = Callable[[Any, Any], Any]  # (shared arrays, a chunk of item
 
 AXIS = "devices"
 BLOCK = 64  # items that go to each device at a time, or the next multiple of the chunk
-SEARCH_BLOCK = 16  # the same in a search on a CPU, whose steps are small
+SAME, EACH = PartitionSpec(), PartitionSpec(AXIS)  # every device has the whole array, or its own rows
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 core is idle
     "xla_disable_hlo_passes": "cse_barrier_expander",  # or barriers are dropped before anything is fused
+    # By default, a device that waits 40 s for another aborts the process, as after a laptop's sleep.
+    "xla_cpu_collective_call_terminate_timeout_seconds": 10**8,
     # By default YNNPACK also takes sums and what feeds them, and is slower at those than XLA's own loops.
     "xla_cpu_experimental_ynn_fusion_type": ",".join(
         f"LIBRARY_FUSION_TYPE_INDIVIDUAL_{kind}" for kind in ("DOT", "CONVOLUTION")
     ),
 }
+
+
+class Program(NamedTuple):
+    """A function that every device runs, and how its arrays are sharded."""
+
+    function: Callable[..., Any]
+    inputs: Any  # `SAME` or `EACH` for each argument, or a pytree of those
+    outputs: Any
+    donated: tuple[int, ...] = ()  # the arguments whose memory its results take over
 
 
 @dataclass(frozen=True)
@@ -51,10 +60,9 @@ class Block:
         return replace(self, items=results)
 
     def collect(self) -> Any:
-        """The items as NumPy arrays in their first order, on every process."""
-        mesh, gather = self.devices.mesh, partial(multihost_utils.process_allgather, tiled=True)
-        whole = (gather if mesh.is_multi_process else jax.device_get)(self.items)
-        return jax.tree.map(lambda leaf: leaf[_rows(self.total, mesh.size, len(leaf))], whole)
+        """Returns the items as NumPy arrays, in their first order."""
+        whole, devices = jax.device_get(self.items), self.devices.mesh.size
+        return jax.tree.map(lambda leaf: leaf[_rows(self.total, devices, len(leaf))], whole)
 
 
 @dataclass(frozen=True)
@@ -63,37 +71,39 @@ class Devices:
 
     mesh: Mesh
     chunk: int
-    least_block: int = BLOCK
 
     @staticmethod
     def every(chunk: int) -> "Devices":
-        """Those of every process, as a search uses them."""
-        block = SEARCH_BLOCK if jax.default_backend() == "cpu" else BLOCK
-        return Devices(Mesh(np.array(jax.devices()), (AXIS,)), chunk, block)
+        """Returns the devices of every process, which a search uses."""
+        return Devices(Mesh(np.array(jax.devices()), (AXIS,)), chunk)
 
     @staticmethod
-    def local(chunk: int, most: int | None = None) -> "Devices":
-        """Those of this process."""
-        return Devices(Mesh(np.array(jax.local_devices()[:most]), (AXIS,)), chunk)
+    def local(chunk: int) -> "Devices":
+        """Returns the devices of this process."""
+        return Devices(Mesh(np.array(jax.local_devices()), (AXIS,)), chunk)
 
     @property
     def platform(self) -> str:
-        """Such as "cpu"."""
+        """The kind of device, such as "cpu"."""
         return str(self.mesh.devices.flat[0].platform)
 
     @property
     def block(self) -> int:
         """The items that all the devices hold at a time."""
-        return self.mesh.size * self.chunk * -(-self.least_block // self.chunk)
+        return self.mesh.size * self.chunk * -(-BLOCK // self.chunk)
 
     def put(self, tree: Tree, split: bool = False) -> Tree:
         """Puts a copy on each device or, with `split`, a share of each array's rows."""
-        sharding = NamedSharding(self.mesh, PartitionSpec(AXIS) if split else PartitionSpec())
+        sharding = NamedSharding(self.mesh, EACH if split else SAME)
         if not self.mesh.is_multi_process:
             return jax.device_put(tree, sharding)
         return jax.tree.map(
             lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), tree
         )
+
+    def program(self, program: Program, *settings: Any) -> Any:
+        """Returns a program jitted for these devices, with hashable `settings` as its first arguments."""
+        return _jitted(self.mesh, self.platform, program, settings)
 
     def deal(self, items: Any, dtype: Any = None) -> Iterator[Block]:
         """Cuts arrays that have a row for each item into blocks, cast to `dtype` if it is given."""
@@ -163,6 +173,19 @@ def compiler_options(platform: str) -> dict[str, Any] | None:
     return _CPU_OPTIONS if platform == "cpu" else None
 
 
+@lru_cache(256)  # the same object again, so that it is not compiled again
+def _jitted(mesh: Mesh, platform: str, program: Program, settings: tuple[Any, ...]) -> Any:
+    @wraps(program.function, assigned=["__name__"], updated=[])
+    def on_device(*arguments: Any) -> Any:
+        with full_precision(platform):
+            return program.function(*settings, *arguments)
+
+    sharded = jax.shard_map(
+        on_device, mesh=mesh, in_specs=program.inputs, out_specs=program.outputs, check_vma=False
+    )
+    return jax.jit(sharded, donate_argnums=program.donated, compiler_options=compiler_options(platform))
+
+
 @cache
 def chunk_loop(platform: str) -> Any:
     """The jitted function that every block goes through."""
@@ -185,9 +208,8 @@ def _run_chunks(kernel: Kernel, devices: Devices, shared: Any, items: Any, count
         results = jax.lax.fori_loop(first, -(-count[0] // chunk), fill, results)
         return jax.tree.map(lambda leaf: leaf.reshape(length * chunk, *leaf.shape[2:]), results)
 
-    split = PartitionSpec(AXIS)
     sharded = jax.shard_map(
-        on_device, mesh=mesh, in_specs=(PartitionSpec(), split, split), out_specs=split, check_vma=False
+        on_device, mesh=mesh, in_specs=(SAME, EACH, EACH), out_specs=EACH, check_vma=False
     )
     with full_precision(devices.platform):
         return sharded(shared, items, counts)

@@ -7,19 +7,28 @@ from typing import Any
 import jax
 import numpy as np
 
-from camojax.benchmark.gpu_targets import H100, T4, Gpu, compile_kernel
-from camojax.benchmark.hlo_kernels import launches_in_loop
-from camojax.devices import Kernel
+from camojax.benchmark.gpu_targets import H100, T4, Gpu, compile_program, placed
+from camojax.benchmark.hlo_kernels import count_launches
+from camojax.devices import Devices, Program
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
 from camojax.program_cache import program_cache
 from camojax.recognisers.recogniser import BuiltInNetwork, Recogniser, cast_to_bf16
 from camojax.runtime.autotune import FIRST_WITH_BFLOAT16, faces_that_fit
+from camojax.runtime.gradients import (
+    BACKPROPAGATE,
+    FEWEST_ROWS,
+    MARGINS,
+    PAINT,
+    START,
+    WORKSPACE,
+    MarginGradient,
+    Position,
+    Workspace,
+)
 from camojax.runtime.task import AnchoredModel, Population, Task
-from camojax.search.objective import MarginGradient, Samples, backpropagate, paint_samples
 from camojax.sweep.config import Settings
 from camojax.sweep.surfaces import surfaces
-from camojax.types import CROP
 
 JAX_SHARE = 0.75  # of a GPU's memory, which JAX takes by default
 
@@ -35,12 +44,13 @@ class Estimate:
     compile_seconds: float  # of CPU time on this machine, tracing included
     kernels: int  # that a chunk launches
     megabytes_per_evaluation: float  # those kernels' operands and results
+    painter_megabytes: float  # the part of that which painting and its gradient take
     memory_megabytes: float  # the largest program's arguments, results and scratch space
 
 
 @dataclass(frozen=True)
 class Estimates(Estimate):
-    """That for an H100, with that for Colab's T4."""
+    """Estimates for an H100 and for Colab's T4."""
 
     t4: Estimate
     estimated: bool = True
@@ -58,28 +68,20 @@ def estimate(
     recogniser: Recogniser, settings: Settings, gpu: Gpu, chunk: int | None = None, precision: str = "auto"
 ) -> Estimate:
     """Compiles a model's search, in the precision and the largest chunk that a sweep would choose there."""
-    narrow = gpu.compute_capability >= FIRST_WITH_BFLOAT16 if precision == "auto" else precision == "bfloat16"
-    narrow &= isinstance(recogniser.network, BuiltInNetwork)
+    in_bfloat16 = (
+        gpu.compute_capability >= FIRST_WITH_BFLOAT16 if precision == "auto" else precision == "bfloat16"
+    )
+    in_bfloat16 &= isinstance(recogniser.network, BuiltInNetwork)
     with lowering_for("gpu"):
         chunk = chunk or faces_that_fit([recogniser], JAX_SHARE * gpu.properties["device_memory_size"])
-        task = _task_of_shapes(recogniser, settings)
-    (model,), devices = task.populations[0].models, gpu.devices(1, chunk)
-    objective, samples = task.objective(task.populations[0]), Samples(task.starts[0], np.zeros(1, np.int32))
-    images, weights = (
-        np.zeros((1, CROP, CROP, 3), np.float32),
-        (cast_to_bf16(recogniser) if narrow else recogniser).weights,
-    )
-    stages: list[tuple[Kernel, Any, Any]] = [
-        (paint_samples, objective, samples),
-        (MarginGradient(recogniser.network), weights, (images, model.anchors_for(np.arange(1)))),
-        (backpropagate, objective, (samples, [(np.zeros(1, np.float32), images)])),
-    ]
+    task = _task_of_shapes(cast_to_bf16(recogniser) if in_bfloat16 else recogniser, settings)
     jax.clear_caches()
     with program_cache(None):
         started = _cpu_seconds()
-        programs = [compile_kernel(kernel, devices, *arguments) for kernel, *arguments in stages]
+        programs = compile_chunk(task, gpu.devices(1, chunk))
         seconds = _cpu_seconds() - started
-    launches = [launch for program in programs for launch in launches_in_loop(program.as_text() or "")]
+    launches = [count_launches(program.as_text() or "") for program in programs]
+    painting, network, way_back = (sum(launch.bytes for launch in each) / chunk / 1e6 for each in launches)
     held = max(
         sum(
             getattr(program.memory_analysis(), f"{part}_size_in_bytes")
@@ -87,9 +89,36 @@ def estimate(
         )
         for program in programs
     )
-    moved = sum(launch.bytes for launch in launches) / chunk
-    name = "bfloat16" if narrow else "float32"
-    return Estimate(gpu.name, settings.realism, name, chunk, seconds, len(launches), moved / 1e6, held / 1e6)
+    return Estimate(
+        gpu=gpu.name,
+        realism=settings.realism,
+        precision="bfloat16" if in_bfloat16 else "float32",
+        chunk=chunk,
+        compile_seconds=seconds,
+        kernels=sum(map(len, launches)),
+        megabytes_per_evaluation=painting + network + way_back,
+        painter_megabytes=painting + way_back,
+        memory_megabytes=held / 1e6,
+    )
+
+
+def compile_chunk(task: Task, devices: Devices) -> list[jax.stages.Compiled]:
+    """Compiles the programs that a chunk of samples goes through: painting, the model and the way back."""
+    (population,), compiled = task.populations, []
+    objective, (model,) = task.objective(population), population.models
+
+    def run(program: Program, settings: tuple[Any, ...], *arguments: Any) -> Any:
+        compiled.append(compile_program(devices.program(program, *settings), *arguments))
+        return compiled[-1].out_info
+
+    starts = placed((task.starts[0], Position(*np.zeros(4, np.int32))), devices)
+    workspace = devices.program(START, objective, FEWEST_ROWS).eval_shape(*starts)
+    workspace = Workspace(*map(placed, workspace, [devices] * 3, WORKSPACE))
+    images, faces, pullback = run(PAINT, (objective, devices.chunk), placed(task.faces, devices), workspace)
+    shared = placed((model.recogniser.weights, model.all_anchors), devices)
+    margins = run(MARGINS, (MarginGradient(model.recogniser.network),), shared, (images, faces))
+    run(BACKPROPAGATE, (objective, devices.chunk), workspace, pullback, [margins])
+    return compiled
 
 
 def _task_of_shapes(recogniser: Recogniser, settings: Settings) -> Task:

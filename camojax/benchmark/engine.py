@@ -19,7 +19,7 @@ from camojax.program_cache import load_trace, program_cache
 from camojax.runtime.autotune import autotune
 from camojax.runtime.gradients import Gradients
 from camojax.runtime.hoisting import hoisted_kernel
-from camojax.runtime.populations import init_populations, run_populations, run_step
+from camojax.runtime.populations import Runner, init_populations, run_populations
 from camojax.runtime.schedule import Round
 from camojax.runtime.task import Task
 from camojax.types import CROP
@@ -42,33 +42,34 @@ class Engine:
         """All that a sweep does before its first step: it checks the precision, and compiles."""
         tuning = autotune(task, chunk, precision)
         engine = Engine(task, Devices.every(tuning.chunk), tuning.bfloat16)
-        engine.step(engine.devices.mesh.size, 1).run()
+        engine.step(engine.devices.mesh.size, 1)
         return engine
 
-    def step(self, restarts: int, faces: int) -> Job:
-        """One step of every restart: gradients, and the optimiser's update."""
-        task = replace(
-            self.task, schedule=replace(self.task.schedule, rounds=(Round(restarts, 1, faces, 0.1),))
-        )
-        population, (state, *_) = task.populations[0], init_populations(task)
-        evaluate = Gradients(task, population, self.devices, self.in_bfloat16)
+    def step(self, restarts: int, faces: int, steps: int = 1) -> Job:
+        """Returns a job that takes steps of every restart, as a search's round does."""
+        rounds = (Round(restarts, steps, faces, 0.1),)
+        task = replace(self.task, schedule=replace(self.task.schedule, rounds=rounds))
+        gradients = Gradients(task, task.populations[0], self.devices, self.in_bfloat16)
+        start, *_ = init_populations(task)
+        runner = Runner(task, 0, start, gradients)
 
         def run() -> None:
-            state.done[...] = 0
-            deque(run_step(task, population, state, np.arange(restarts), evaluate), maxlen=0)
+            runner.state = jax.tree.map(np.copy, start)
+            deque(runner.run(), maxlen=0)
 
-        return Job(run, restarts * faces)
+        run()  # so that no timing includes compiling
+        return Job(run, restarts * faces * steps)
 
     def steady(self, least_seconds: float) -> Job:
-        """A call of about that long, and no smaller than a search's."""
+        """Returns a job of about that long, and no smaller than a search's round."""
         restarts, chunk = 4 * self.devices.mesh.size, self.devices.chunk
         wanted = rate(self.step(restarts, chunk)) * least_seconds
-        return self.step(restarts, chunk * math.ceil(max(wanted, SMALLEST_CALL) / (restarts * chunk)))
+        return self.step(restarts, chunk, math.ceil(max(wanted, SMALLEST_CALL) / (restarts * chunk)))
 
     def search(self) -> None:
-        deque(
-            run_populations(self.task, init_populations(self.task), self.devices, self.in_bfloat16), maxlen=0
-        )
+        """Runs the task's whole schedule."""
+        states = init_populations(self.task)
+        deque(run_populations(self.task, states, self.devices, self.in_bfloat16), maxlen=0)
 
     def operations(self) -> float:
         """Floating-point, in one evaluation. With frozen weights the way back costs what the way out does."""
@@ -155,7 +156,6 @@ def measure_scaling(engine: Engine, repeats: int) -> dict[str, dict[int, Scaled]
         by_restarts[restarts] = Scaled(spread(rates), most(), on_device or None)
     for count in sorted({len(every), *(2**power for power in range(len(every).bit_length()))}):
         fewer = replace(engine, devices=replace(engine.devices, mesh=Mesh(every[:count], (AXIS,))))
-        fewer.step(count, 1).run()
         job = fewer.step(4 * len(every), -(-a_call // (4 * len(every))))
         by_devices[count] = Scaled(spread([rate(job) for _ in range(repeats)]))
     return {"restarts": by_restarts, "devices": by_devices}

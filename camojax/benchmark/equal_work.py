@@ -76,7 +76,6 @@ def measure_equal_work(
 def plain_and_our_rates(engine: Engine) -> dict[str, float]:
     """Evaluations a second in the paper's own steps: "ours", and "plain" if PyTorch can run the model."""
     jobs = {"ours": engine.step(1, SCHEDULES["paper"].rounds[0].faces)}
-    jobs["ours"].run()
     if find_spec("torch"):
         from camojax.benchmark.baseline.forms import NoTwin
         from camojax.benchmark.baseline.tuning import plain_job
@@ -95,7 +94,7 @@ def geometric_means(works: Iterable[EqualWork]) -> dict[str, float] | None:
 def _share_outside(engine: Engine, steady_rate: float) -> float:
     """Of a whole search: its time with the recogniser taken out, over its time with it."""
     idle = engine.without_recogniser()
-    idle.step(idle.devices.mesh.size, 1).run()
+    idle.search()
     return seconds(idle.search) * steady_rate / idle.task.schedule.evaluations
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from camojax.devices import AXIS, Devices, Kernel, chunk_loop
+from camojax.devices import AXIS, SAME, Devices
 from camojax.errors import InputError
 from camojax.ops.platforms import lowering_for
+from camojax.program_cache import shapes_of
 
 # Both need a GPU to time candidates on.
 WITHOUT_AUTOTUNING: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
@@ -94,16 +95,12 @@ def load_cuda_plugin() -> None:
     H100.devices(1, 1)
 
 
-def compile_kernel(kernel: Kernel, devices: Devices, shared: Any, items: Any) -> jax.stages.Compiled:
-    """The program that `devices.map(kernel, shared, items)` would run. Only shapes and types are read."""
-
-    def placed(shape: tuple[int, ...], dtype: Any, *axes: str) -> jax.ShapeDtypeStruct:
-        sharding = NamedSharding(devices.mesh, PartitionSpec(*axes))
-        return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype), sharding=sharding)
-
-    shared = jax.tree.map(lambda leaf: placed(leaf.shape, leaf.dtype), shared)
-    items = jax.tree.map(lambda leaf: placed((devices.block, *leaf.shape[1:]), leaf.dtype, AXIS), items)
-    counts = placed((devices.mesh.size,), np.int32, AXIS)
+def compile_program(program: Any, *arguments: Any) -> jax.stages.Compiled:
+    """Compiles a jitted function for the GPUs that its arguments' shardings name."""
     with lowering_for("gpu"):
-        lowered = chunk_loop(devices.platform).lower(kernel, devices, shared, items, counts)
-    return lowered.compile(WITHOUT_AUTOTUNING)
+        return program.lower(*arguments).compile(WITHOUT_AUTOTUNING)
+
+
+def placed(tree: Any, devices: Devices, spec: PartitionSpec = SAME) -> Any:
+    """Returns the shapes of a pytree's arrays, as if they lay on the devices."""
+    return jax.tree.map(lambda x: x.update(sharding=NamedSharding(devices.mesh, spec)), shapes_of(tree))

@@ -24,8 +24,8 @@ class Launch(NamedTuple):
     bytes: int  # of its operands and results, whole, whatever a cache might hold
 
 
-def launches_in_loop(text: str) -> list[Launch]:
-    """Those of one turn of the program's busiest outer loop. Inner loops count once for each turn."""
+def count_launches(text: str) -> list[Launch]:
+    """Returns the kernels that one call of a program launches. Those in a loop count once for each turn."""
     found = _COMPUTATION.findall(text)
     computations = {name: _INSTRUCTION.findall(body) for _, name, body in found}
 
@@ -42,8 +42,7 @@ def launches_in_loop(text: str) -> list[Launch]:
                 yield Launch(name, sum(sizes[each] for each in (name, *_NAME.findall(operands))))
 
     (entry,) = (name for is_entry, name, _ in found if is_entry)
-    loops = [inside(rest) for _, _, operation, _, rest in computations[entry] if operation == "while"]
-    return max(loops, key=lambda loop: sum(launch.bytes for launch in loop))
+    return list(launches(entry))
 
 
 def _bytes(shape: str) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import jax
 from scipy import stats
 
 from camojax.calibration.models import CalibratedModel, spread_over
@@ -14,7 +15,13 @@ from camojax.devices import Devices
 from camojax.faces.collection import Split
 from camojax.patterns.families import PAPER_FAMILIES
 from camojax.patterns.overlay import Overlay
-from camojax.runtime.populations import StepReport, count_evaluations, init_populations, run_populations
+from camojax.runtime.populations import (
+    PopulationState,
+    Reading,
+    count_evaluations,
+    init_populations,
+    run_populations,
+)
 from camojax.runtime.schedule import SCHEDULES
 from camojax.runtime.task import Task
 from camojax.scoring.flat import FlatScorer
@@ -85,11 +92,25 @@ class Race:
 
         If `thinned`, they are only those that `doubling` keeps.
         """
-        next(filter(_is_step, run_populations(task, init_populations(task), self.devices, self.in_bfloat16)))
+
+        def each_step(states: list[PopulationState]) -> Iterator[Reading]:
+            readings = run_populations(task, states, self.devices, self.in_bfloat16, reports=True, seconds=0)
+            return (reading for reading in readings if reading.steps)
+
+        short = tuple(stage._replace(steps=1) for stage in task.schedule.rounds)
+        warm_up = replace(
+            task,
+            schedule=replace(task.schedule, rounds=short),
+            optimiser=task.optimiser_for(task.populations[0].space),
+        )
+        list(
+            run_populations(warm_up, init_populations(warm_up), self.devices, self.in_bfloat16, reports=True)
+        )
 
         def steps() -> Iterator[Snapshot]:
             seconds, resumed, states = 0.0, time.perf_counter(), init_populations(task)
-            for _ in filter(_is_step, run_populations(task, states, self.devices, self.in_bfloat16)):
+            for _ in each_step(states):
+                jax.block_until_ready(jax.live_arrays())  # or queued work would run off the clock
                 seconds += time.perf_counter() - resumed
                 yield Snapshot(seconds, count_evaluations(task, states), copy.deepcopy(states))
                 resumed = time.perf_counter()
@@ -120,10 +141,6 @@ def doubling(snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
             yield snapshot
     if passed_over:
         yield passed_over
-
-
-def _is_step(event: object) -> bool:
-    return isinstance(event, StepReport)
 
 
 def in_turn(searches: Iterable[Iterable[Snapshot]]) -> Iterator[Snapshot]:

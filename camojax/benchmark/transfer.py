@@ -35,8 +35,8 @@ def measure_transfer(race: Race, judge: Judge, settings: Settings) -> Transfer:
         task = make_task(settings, models, race.split)
         states = init_populations(task)
         with progress(f"Searching on {', '.join(m.name for m in models)}", task.evaluations) as advance:
-            for event in run_populations(task, states, race.devices, race.in_bfloat16):
-                advance(event if isinstance(event, int) else 0)
+            for reading in run_populations(task, states, race.devices, race.in_bfloat16):
+                advance(reading.evaluations)
         return choose_winners(task, states, models, race.split, judge)[0].overlay, count_evaluations(
             task, states
         )

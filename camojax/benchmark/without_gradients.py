@@ -25,7 +25,6 @@ from camojax.runtime.gradients import Gradients
 from camojax.runtime.task import Task
 from camojax.search.algorithm import trainable, with_trainable
 from camojax.search.halving import successive_halving
-from camojax.search.objective import Samples
 from camojax.types import Indices, Json, Params
 
 POPULATION, FACES = 16, 8  # of a generation
@@ -68,12 +67,11 @@ class _Losses:
     def __call__(self, patterns: Params, faces: int) -> Float[np.ndarray, " patterns"]:
         count, began = len(jax.tree.leaves(patterns)[0]), time.perf_counter()
         models = self.task.schedule.models_at(self._calls, len(self.task.populations[0].models))
-        indices = np.tile(np.arange(faces, dtype=np.int32) + self._faces, count)
-        scores, _ = self._evaluate(Samples(take(patterns, np.arange(count).repeat(faces)), indices), models)
+        scores, _ = self._evaluate(patterns, self._faces, faces, models)
         self._calls, self._faces = self._calls + 1, self._faces + faces
-        self._passes += len(indices) * len(models)
+        self._passes += count * faces * len(models)
         self._seconds += time.perf_counter() - began
-        return np.asarray(scores.loss.reshape(count, faces).mean(axis=1))
+        return scores.loss
 
     def snapshot(self, params: Params) -> Snapshot:
         """A pattern, at half the cost so far."""

@@ -1,6 +1,7 @@
 """Training data: varied faces, each bare and under several patterns, with the teacher's embeddings."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from camojax.devices import Devices
+from camojax.devices import Devices, Kernel
 from camojax.faces.alignment import warp
 from camojax.faces.collection import Faces
 from camojax.faces.paintable import paintable_masks
@@ -16,7 +17,7 @@ from camojax.faces.portraits import draw_pose, relight
 from camojax.patterns.space import Space
 from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
 from camojax.search.losses import mean_margin
-from camojax.search.objective import Objective, Samples, paint_samples
+from camojax.search.objective import Objective, Rendered, Samples
 from camojax.sweep.surfaces import surfaces
 from camojax.types import CROP, Indices, Numbers, Params
 
@@ -55,14 +56,18 @@ def paint_views(
     devices, masks, wrapped = Devices.local(CPU_CHUNK), paintable_masks(faces, shown), surfaces(faces, shown)
     views = [crops]
     for number, (style, params) in enumerate(zip(styles, patterns, strict=True)):
-        functions = map(jax.tree_util.Partial, (style.space.render, mean_margin))
-        key, surface = np.array([seed, number], np.uint32), wrapped if style.camera else None
-        objective = Objective(
-            *functions, crops, masks, surface, key, np.float32(style.opacity), np.float32(0)
-        )  # type: ignore[call-arg]
-        painted = devices.map(paint_samples, devices.put(objective), Samples(params, np.arange(len(crops))))
+        keys = np.random.default_rng([seed, number]).integers(2**32, size=(len(crops), 2), dtype=np.uint32)
+        samples = Samples(
+            crops, masks, wrapped if style.camera else None, keys, np.full(len(crops), style.opacity)
+        )
+        painted = devices.map(_painter(style.space), None, (Rendered(params, None), samples))
         views.append(painted.round().clip(0, 255).astype(np.uint8))
     return np.stack(views, axis=1)
+
+
+@cache  # the same kernel again, so that it is not compiled again
+def _painter(space: Space) -> Kernel:
+    return lambda _, items: jax.vmap(Objective.of(space, mean_margin, 0).paint)(*items)
 
 
 def varied_views(

@@ -16,7 +16,7 @@ from camojax.patterns.regions import Fields, Regions
 from camojax.patterns.space import concatenate, take
 from camojax.recognisers.recogniser import Recogniser
 from camojax.runtime.autotune import choose_chunk
-from camojax.runtime.populations import StepReport, init_populations, run_populations
+from camojax.runtime.populations import init_populations, run_populations
 from camojax.runtime.schedule import Round, Schedule
 from camojax.runtime.task import AnchoredModel, Population, Task
 from camojax.search.algorithm import trainable, with_trainable
@@ -65,8 +65,8 @@ def fooling_patterns(
     search = [Population((model,), style.space)], _SEARCHES[type(style.space)], style.opacity
     task = Task(crops, paintable_masks(faces, pairs.first), *search, int(rng.integers(2**31)))
     task = replace(task, surfaces=surfaces(faces, pairs.first) if style.camera else None)
-    events = run_populations(task, init_populations(task), Devices.every(choose_chunk(task)))
-    steps = [take(event.params, event.running) for event in events if isinstance(event, StepReport)]
+    readings = run_populations(task, init_populations(task), Devices.every(choose_chunk(task)), reports=True)
+    steps = [take(step.params, step.running) for reading in readings for step in reading.steps]
     return near(style, concatenate(steps[len(steps) // 4 :]), count, rng)
 
 

@@ -8,23 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
+from camojax.ops.painting import blur, for_storage, gaussian_taps, in_memory
 from camojax.painting.assumptions import ASSUMPTIONS, PATCHES
 from camojax.painting.surface import Surface
 from camojax.patterns.space import Render
-from camojax.types import CROP, GAMMA, PIXEL_MM
+from camojax.types import CROP, GAMMA, PIXEL_MM, Field
 
 
 class _Draw(NamedTuple):
     """One draw of the assumptions, in the form that the work on each pixel needs."""
 
     misplacement: Float[Array, "2 3"]  # an affine map of (u, v)
-    fields: Float[Array, "3 112 112"]  # wobble in u and in v, then the coat's thickness
-    colour_error: Float[Array, "3 1 1"]
+    patches: Float[Array, "3 patches patches"]  # wobble in u and in v, then the coat's thickness
+    colour_error: Float[Array, "3"]
     pigment: Float[Array, "2"]  # the darkest and the lightest level
-    gain: Float[Array, "3 1 1"]  # of exposure and white balance
+    gain: Float[Array, "3"]  # of exposure and white balance
     relief: Float[Array, ""]
     gloss: Float[Array, ""]
-    blur: Float[Array, "112 112"]  # along one axis: as a matrix, it is cheap in both directions
+    taps: Float[Array, " taps"]  # of the blur of brush and lens
 
 
 def photograph(
@@ -45,24 +46,44 @@ def photograph(
         surface: The face's geometry and light.
         opacity: Of the paint, from 0 to 1.
     """
-    # Without the barriers, XLA repeats the generator inside each per-pixel kernel, and compiles for long.
+    # Without the barriers, XLA repeats the work before them inside each kernel that reads its results.
     draw = jax.lax.optimization_barrier(_draw(key))
-    (u, v), (shading, relief, highlights), white, colourfulness = (jnp.asarray(x, float) for x in surface)
-    u, v = [row[0] * u + row[1] * v + row[2] + draw.fields[i] for i, row in enumerate(draw.misplacement)]
-    u, v = jax.lax.optimization_barrier((u, v))
-    rgba = jnp.moveaxis(pattern(u, v, 1 / CROP), -1, 0)
+    uv, light, white, colourfulness = surface
+    upsample = cv2.resize(np.eye(PATCHES, dtype=np.float32), (PATCHES, CROP), interpolation=cv2.INTER_CUBIC)
+    *wobble, unevenness = (
+        sum(column[:, None] * row[None] for column, row in zip(upsample.T, rows, strict=True))
+        for rows in draw.patches @ upsample.T
+    )
+    u, v = jnp.asarray(uv, float)
+    u, v = (row[0] * u + row[1] * v + row[2] + by for row, by in zip(draw.misplacement, wobble, strict=True))
+    thickness = jnp.asarray(mask, float) / 255 * jnp.clip(opacity * (1 + unevenness), 0, 1)
 
-    colour = jnp.clip(rgba[:3] + draw.colour_error, *draw.pigment) * draw.gain * (white / 255)[:, None, None]
-    grey = colour.mean(axis=0, keepdims=True)
-    colour = grey + colourfulness * (colour - grey)
-    cover = (rgba[3] * (jnp.asarray(mask, float) / 255) * jnp.clip(opacity * draw.fields[2], 0, 1))[None]
-    coat = jnp.einsum("yh,chw,xw->cyx", draw.blur, jnp.concatenate([colour * cover, cover]), draw.blur)
+    # The way back works out each pixel's intermediate values again, which costs less than storing them.
+    @jax.checkpoint
+    def apply_paint(u: Field, v: Field, thickness: Field) -> list[Field]:
+        *rgb, cover = jnp.unstack(pattern(u, v, 1 / CROP), axis=-1)
+        mixed = (
+            jnp.clip(x + error, *draw.pigment)
+            for x, error in zip(in_memory(rgb), draw.colour_error, strict=True)
+        )
+        rgb = [x * gain for x, gain in zip(mixed, draw.gain * white / 255, strict=True)]
+        grey, cover = sum(rgb) / 3, cover * thickness
+        return [*map(for_storage, [*((grey + colourfulness * (x - grey)) * cover for x in rgb), cover])]
 
-    diffuse, cover = coat[:3] * (shading + draw.relief * relief)[None], coat[3:]
-    # The small constant keeps the root's gradient finite on bare skin.
-    paint = jnp.sqrt(diffuse**2 + cover**2 * (draw.gloss * highlights)[None] + 1e-4)
-    skin = jnp.moveaxis(jnp.asarray(face, float), -1, 0)
-    return jnp.moveaxis(jnp.minimum((1 - cover) * skin + paint, 255), 0, -1)
+    @jax.checkpoint
+    def illuminate(coat: list[Field]) -> list[Field]:
+        (*rgb, cover), (shading, relief, highlights) = (
+            (jnp.asarray(x, float) for x in coat),
+            light.astype(float),
+        )
+        # The small constant keeps the root's gradient finite on bare skin.
+        diffuse, gloss = shading + draw.relief * relief, cover**2 * draw.gloss * highlights + 1e-4
+        paint = [jnp.sqrt((x * diffuse) ** 2 + gloss) for x in rgb]
+        return [jnp.minimum((1 - cover) * bare + x, 255) for x, bare in zip(paint, skin, strict=True)]
+
+    skin, light = jnp.unstack(jnp.asarray(face), axis=-1), jnp.asarray(light)
+    coat = apply_paint(*jax.lax.optimization_barrier((u, v, thickness)))
+    return jnp.stack(in_memory(illuminate([blur(plane, draw.taps) for plane in coat])), axis=-1)
 
 
 def _draw(key: PRNGKeyArray) -> _Draw:
@@ -76,18 +97,13 @@ def _draw(key: PRNGKeyArray) -> _Draw:
     turn, scale = jnp.radians(drawn["turn"]) * jnp.sign(turning), 1 + drawn["scale"] * jnp.sign(scaling)
     shift = drawn["placement"] * millimetre * jnp.stack([f(np.pi * direction) for f in (jnp.cos, jnp.sin)])
     spreads = 3**0.5 * jnp.stack([drawn["wobble"] * millimetre] * 2 + [drawn["unevenness"]])
-    patches = patches.reshape(3, PATCHES, PATCHES) * spreads[:, None, None]
-    upsample = cv2.resize(np.eye(PATCHES), (PATCHES, CROP), interpolation=cv2.INTER_CUBIC)
-    gaps = np.subtract.outer(np.arange(CROP), np.arange(CROP))
-    variance = (drawn["brush"] / PIXEL_MM) ** 2 + drawn["lens"] ** 2
     return _Draw(
         misplacement=jnp.array([[scale, -turn, shift[0]], [turn, scale, shift[1]]]),
-        fields=jnp.einsum("yh,chw,xw->cyx", upsample, patches, upsample) + np.array([[[0]], [[0]], [[1]]]),
-        colour_error=(drawn["colour_error"] * mixing)[:, None, None],
+        patches=patches.reshape(3, PATCHES, PATCHES) * spreads[:, None, None],
+        colour_error=drawn["colour_error"] * mixing,
         pigment=255 * jnp.stack([drawn["black"], drawn["white"]]) ** (1 / GAMMA),
-        gain=jnp.exp2((drawn["exposure"] + drawn["white_balance"] * cast) / GAMMA)[:, None, None],
+        gain=jnp.exp2((drawn["exposure"] + drawn["white_balance"] * cast) / GAMMA),
         relief=drawn["relief"],
         gloss=drawn["gloss"],
-        # Far taps are cut off before they become denormal numbers, which are slow on a CPU.
-        blur=jax.nn.softmax(-0.5 * gaps**2 / variance, axis=1, where=abs(gaps) <= 4),
+        taps=gaussian_taps((drawn["brush"] / PIXEL_MM) ** 2 + drawn["lens"] ** 2),
     )

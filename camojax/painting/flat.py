@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
+from camojax.ops.painting import in_memory
 from camojax.patterns.pictures import grid
 from camojax.patterns.space import Render
 from camojax.types import CROP, Numbers
@@ -14,10 +15,10 @@ def blend(
     paint: Float[Numbers, "*points 3"],
     opacity: Numbers,
 ) -> Float[Array, "*points 3"]:
-    """(1 - opacity) * face + opacity * paint, where the mask (0 to 255) says skin."""
-    face = jnp.asarray(face, paint.dtype)
-    cover = (jnp.asarray(mask, paint.dtype) * (opacity / 255))[..., None]
-    return face + cover * (paint - face)
+    """Returns (1 - opacity) * face + opacity * paint, where the mask (0 to 255) says skin."""
+    cover = jnp.asarray(mask, paint.dtype) * (opacity / 255)
+    planes = zip(jnp.unstack(jnp.asarray(face), axis=-1), jnp.unstack(paint, axis=-1), strict=True)
+    return jnp.stack(in_memory([skin + cover * (colour - skin) for skin, colour in planes]), axis=-1)
 
 
 def paint_face(
@@ -25,5 +26,5 @@ def paint_face(
 ) -> Float[Array, "112 112 3"]:
     """Paints one crop. `pattern` is `functools.partial(space.render, params)`."""
     u, v = map(jnp.asarray, grid())
-    rgba = pattern(u, v, 1 / CROP)
-    return blend(face, mask, rgba[..., :3], opacity * rgba[..., 3])
+    *rgb, cover = jnp.unstack(pattern(u, v, 1 / CROP), axis=-1)
+    return blend(face, mask, jnp.stack(rgb, axis=-1), opacity * cover)

@@ -50,6 +50,7 @@ class Bands(Space):
     zones: Zones = Zones()
 
     name = "bands"
+    is_cheap = True
     CONTROLS: ClassVar[dict[str, str]] = {
         "random": "random",
         "narrow": "narrow, saturated random",

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
+from camojax.ops.painting import in_memory, mix
 from camojax.patterns.families import FAMILIES, SHAPE_NUMBERS
 from camojax.types import Field, Numbers, Rgba
 
@@ -65,11 +66,12 @@ def band_position(pattern: Pattern, u: Field, v: Field) -> Field:
 
 def render_bands(pattern: Pattern, u: Field, v: Field, edge: Any) -> Rgba:
     """Colour and cover at each point. Edges ramp over `edge` crop widths, which gives shape a gradient."""
-    position = band_position(pattern, u, v)
-    count = len(pattern.colours)
-    # Colours come first throughout: as the last axis, three would fill no vector.
-    offsets = position[None] - (jnp.arange(count) + 0.5).reshape(-1, *[1] * position.ndim)
-    from_middle = jnp.abs(offsets - count * jnp.round(offsets / count))
-    coverage = jnp.clip((0.5 - from_middle) * (pattern.width / edge) + 0.5, 0, 1)
-    planes = jnp.matmul(pattern.colours.T, coverage.reshape(count, -1), precision="highest")
-    return jnp.pad(planes.T, [(0, 0), (0, 1)], constant_values=1).reshape(*position.shape, 4)
+    position, count = band_position(pattern, u, v), len(pattern.colours)
+    border = jnp.round(position)
+    past = jnp.clip((position - border) * (pattern.width / edge) + 0.5, 0, 1)
+    after = border - count * jnp.floor((border + 0.5) / count)
+    after, past = in_memory((after, past))
+    shares = [
+        jnp.where(after == n, past, jnp.where(after == (n + 1) % count, 1 - past, 0)) for n in range(count)
+    ]
+    return jnp.stack([*mix(jnp.asarray(pattern.colours).T, shares), jnp.ones_like(position)], axis=-1)

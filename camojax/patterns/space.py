@@ -46,6 +46,8 @@ class Space(PatternSpace):
     lr_scale: Any = 0.1  # the default optimiser's step at a learning rate of 1; or a pytree, as the params
     preconditioner: optax.GradientTransformation = optax.scale_by_adam()  # the default optimiser's direction
     default_opacity: float = DEFAULT_OPACITY  # of a sweep that is given none
+    is_cheap = False  # whether to render at each pixel of each face, and not once to a texture
+    margin_offset = 0.0  # added to margins before `focus`, so that faces just below the threshold still count
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random"}  # each kind of control, and its name in words
 
     @property

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from camojax.console import note
-from camojax.devices import Devices, Kernel
+from camojax.devices import Devices
 from camojax.errors import require_choice, require_range
 from camojax.ops.platforms import on_cpu
 from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser
@@ -21,6 +21,7 @@ from camojax.runtime.task import AnchoredModel, Task
 from camojax.types import CROP
 
 LARGEST_CHUNK = 256
+CHUNK_OVERHEAD = 32  # a guess at what launching a chunk's kernels costs an accelerator, in faces
 CHECKED_FACES = 4
 FIRST_WITH_BFLOAT16 = (8, 0)  # of NVIDIA's compute capabilities
 MAX_MARGIN_ERROR = 0.1  # of the way from a model's threshold to its typical clean pair
@@ -41,23 +42,26 @@ def require_machine_flags(chunk: int | None, precision: str) -> None:
 
 def autotune(task: Task, chunk: int | None, precision: str) -> Tuning:
     """Chooses what the flags leave open, the same on every process."""
-    size = hosts.decide_on_first(lambda: chunk or choose_chunk(task))
-    narrow = hosts.decide_on_first(
-        lambda: bfloat16_is_faster() if precision == "auto" else precision == "bfloat16"
-    )
-    faithful = models_for_bfloat16(task, Devices.every(size)) if narrow else []
-    return Tuning(size, hosts.decide_on_first(lambda: faithful))
+    size = min(hosts.gather(chunk or choose_chunk(task)))
+    in_bfloat16 = all(hosts.gather(bfloat16_is_faster() if precision == "auto" else precision == "bfloat16"))
+    accurate = models_for_bfloat16(task, Devices.every(size)) if in_bfloat16 else []
+    everywhere = hosts.gather(accurate)
+    return Tuning(size, [name for name in accurate if all(name in each for each in everywhere)])
 
 
 def choose_chunk(task: Task) -> int:
-    """How many faces go through a network at once, on each device."""
-    teams = [[model.recogniser for model in team] for team in {each.models for each in task.populations}]
-    work = math.ceil(min(stage.restarts * stage.faces for stage in task.schedule.rounds) / jax.device_count())
+    """Returns how many faces go through a network at once, on each device."""
+    rounds = task.schedule.rounds
+    work = np.array([math.ceil(stage.restarts * stage.faces / jax.device_count()) for stage in rounds])
     if on_cpu():
-        return CPU_CHUNK if 2 * work > CPU_CHUNK else CPU_CHUNK // 2  # padding costs as much as faces
+        return CPU_CHUNK if 2 * work.min() > CPU_CHUNK else CPU_CHUNK // 2  # padding costs as much as faces
+    teams = [[model.recogniser for model in team] for team in {each.models for each in task.populations}]
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-    most = min(faces_that_fit(team, memory) for team in teams)
-    return math.ceil(work / math.ceil(work / most))  # equal chunks, so that the last is not mostly padding
+
+    def cost(chunk: int) -> int:
+        return int(-(-work // chunk) @ [stage.steps for stage in rounds]) * (chunk + CHUNK_OVERHEAD)
+
+    return min(range(1, 1 + min(faces_that_fit(team, memory) for team in teams)), key=cost)
 
 
 def faces_that_fit(recognisers: Sequence[Recogniser], memory: float) -> int:
@@ -94,12 +98,18 @@ def bfloat16_is_faster() -> bool:
 
 
 def models_for_bfloat16(task: Task, devices: Devices) -> list[str]:
-    """Those whose own program for the search scores unpainted faces in bfloat16 as float32 did."""
-    faces = np.arange(min(CHECKED_FACES, len(task.crops)))
+    """Returns the models whose search program scores unpainted faces in bfloat16 much as float32 did."""
+    # Every device gets the same faces, so that each process can read the answer from its own.
+    rows = np.resize(
+        np.arange(min(CHECKED_FACES, len(task.crops)), dtype=np.int32), (CHECKED_FACES, devices.chunk)
+    )
+    rows = rows[: math.ceil(CHECKED_FACES / devices.chunk)]
+    chunks = [np.tile(row, devices.mesh.size) for row in rows]
+    inputs = [devices.put((task.crops[faces].astype(np.float32), faces), split=True) for faces in chunks]
 
-    def is_accurate(model: AnchoredModel, program: tuple[Kernel, Any]) -> bool:
-        margins, _ = devices.map(*program, (task.crops[faces].astype(np.float32), model.anchors_for(faces)))
-        wanted = (model.clean[faces] - model.threshold) / model.headroom
+    def is_accurate(model: AnchoredModel, program: Callable[..., Any]) -> bool:
+        margins = np.array([program(each)[0].addressable_data(0) for each in inputs])
+        wanted = (model.clean[rows] - model.threshold) / model.headroom
         if not (accurate := bool(np.abs(margins - wanted).max() <= MAX_MARGIN_ERROR)):
             note(f"{model.recogniser.name} is not accurate in bfloat16, so it is searched in float32.")
         return accurate

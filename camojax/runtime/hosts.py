@@ -1,8 +1,13 @@
-"""Several processes as one search. With one process, all of this does nothing."""
+"""Several processes as one search. With one process, all of this does nothing.
 
+Processes talk through the coordinator's key-value store and not through their devices, so they never wait for
+queued steps, and they may have different numbers of devices.
+"""
+
+import io
 import itertools
 import json
-import time
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -10,15 +15,14 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax._src.distributed import global_state  # its key-value store has no public name
-from jax.experimental import multihost_utils
 
 from camojax.errors import InputError, require_range
 from camojax.program_cache import disable_program_cache
 from camojax.types import Json
 
 Tree = TypeVar("Tree")
-
-_WAITS = itertools.count()  # a process may run several sweeps
+_EXCHANGES = itertools.count()  # every process makes the same ones, in the same order
+_POLL_MILLISECONDS = 500  # Ctrl-C is heard between two waits
 
 
 def join(distributed: str | None, processes: int | None, process_id: int | None) -> None:
@@ -61,70 +65,80 @@ def _initialise(distributed: str, processes: int | None, process_id: int | None)
         raise InputError(f"--distributed {distributed} failed ({reason}): see docs/research.md.") from None
 
 
-def is_first() -> bool:
-    """Whether this is the process that reads and writes the run folder."""
-    return jax.process_index() == 0
-
-
-@contextmanager
-def waiting_for_first() -> Iterator[None]:
-    """The other processes leave this block only after the first has, however long that takes.
-
-    JAX aborts every process five minutes after any one exits, and collectives have time limits too.
-    """
-    client, folder = global_state.client, f"camojax/left/{next(_WAITS)}"
-    try:
-        yield
-    finally:
-        if client and is_first():
-            client.key_value_set(f"{folder}/first", "yes")
-        while client and not is_first() and not client.key_value_dir_get(folder):
-            time.sleep(0.5)
-
-
-def anywhere(condition: bool) -> bool:
-    """Whether the condition holds on any process."""
+def gather(value: Any) -> list[Any]:
+    """Returns every process's JSON value, in the order of the processes. It waits as long as they take."""
     if jax.process_count() == 1:
-        return condition
-    return bool(multihost_utils.process_allgather(np.array(condition)).any())
+        return [value]
+    return list(map(json.loads, _exchange(json.dumps(value).encode())))
 
 
-def broadcast(tree: Tree) -> Tree:
-    """The first process's arrays. The others pass arrays of the same shapes."""
+def broadcast(tree: Tree, source: int) -> Tree:
+    """Returns one process's NumPy arrays. The others pass a pytree of the same structure."""
     if jax.process_count() == 1:
         return tree
-    shared = multihost_utils.broadcast_one_to_all(tree)
-    return jax.tree.map(lambda new, old: np.array(new, old.dtype), shared, tree)
+    (leaves, structure), file = jax.tree.flatten(tree), io.BytesIO()
+    np.savez(file, *leaves * (jax.process_index() == source))
+    return structure.unflatten(np.load(io.BytesIO(_exchange(file.getvalue())[source])).values())
 
 
-def decide_on_first(decide: Callable[[], Any]) -> Any:
-    """Gives every process the JSON value that the first works out, or its refusal."""
+def choose_writer(progress: float) -> tuple[int, str]:
+    """Returns the index and host name of the process that will read and write the run's folder.
+
+    It is the one whose folder holds most `progress`. A TPU pod may number its processes differently in each
+    run, so ties go by the host's name first.
+    """
+    offers = gather([-progress, socket.gethostname(), jax.process_index()])
+    _, host, index = min(offers)
+    return index, host
+
+
+def decide_on(source: int, decide: Callable[[], Any]) -> Any:
+    """Gives every process the JSON value that one of them works out, or raises its refusal in all."""
     if jax.process_count() == 1:
         return decide()
     try:
-        outcome = {"value": decide() if is_first() else None}
+        outcome = {"value": decide() if jax.process_index() == source else None}
     except (InputError, OSError) as error:
         outcome = {"refusal": str(error)}
-    message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-    length = broadcast(np.array(len(message), np.int32))
-    outcome = json.loads(broadcast(np.resize(message, int(length))).tobytes())
-    if "refusal" in outcome:
+    if "refusal" in (outcome := gather(outcome)[source]):
         raise InputError(outcome["refusal"])
     return outcome["value"]
 
 
-def on_first(action: Callable[[], Tree]) -> Tree | None:
-    """Runs `action` on the first process alone, and stops them all if it refuses."""
+def run_on(source: int, action: Callable[[], Tree]) -> Tree | None:
+    """Runs `action` on one process alone, and stops them all if it refuses. The others get None."""
     results: list[Tree] = []
-    decide_on_first(lambda: results.append(action()))
+    decide_on(source, lambda: results.append(action()))
     return results[0] if results else None
 
 
+@contextmanager
+def leaving_together() -> Iterator[None]:
+    """No process leaves this block before all do, since JAX aborts the others soon after one exits."""
+    try:
+        yield
+    finally:
+        gather(None)
+
+
 def require_alike(values: Json) -> None:
-    """Processes that were given different work would give a wrong result, or wait for ever."""
-    first = decide_on_first(lambda: values)
-    different = [key for key, value in values.items() if json.dumps(first.get(key)) != json.dumps(value)]
-    if anywhere(bool(different)):
-        raise InputError(
-            f"The processes differ in {', '.join(different) or 'their input'}: give all the same."
-        )
+    """Refuses processes that were given different work: they would give a wrong result, or wait for ever."""
+    first, *others = gather(values)
+    if different := [key for key in first if any(other.get(key) != first[key] for other in others)]:
+        raise InputError(f"The processes differ in {', '.join(different)}: give all the same.")
+
+
+def _exchange(message: bytes) -> list[bytes]:
+    client: Any = global_state.client
+    folder = f"camojax/{next(_EXCHANGES)}"
+    client.key_value_set_bytes(f"{folder}/{jax.process_index()}", message)
+
+    def receive(process: int) -> bytes:
+        while True:
+            try:
+                return bytes(client.blocking_key_value_get_bytes(f"{folder}/{process}", _POLL_MILLISECONDS))
+            except jax.errors.JaxRuntimeError as error:
+                if "DEADLINE_EXCEEDED" not in str(error):
+                    raise
+
+    return list(map(receive, range(jax.process_count())))

@@ -1,35 +1,40 @@
 """Runs a task's restarts: rounds of steps, after each of which only the best go on.
 
-A step's work is a list of (restart, face) samples, which the devices share. The optimiser's update is a small
-program of its own, so another optimiser or schedule does not compile the networks again.
+Within a round the restarts' state stays on the devices, and each step donates it to the next. The host queues
+about a second of work, and then reads the results of the second before, so the devices do not wait for it.
 """
 
 import operator
+import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
-from camojax.devices import Devices
+from camojax.devices import SAME, Devices, Program
 from camojax.files.fingerprints import keys_to_bits
-from camojax.ops.platforms import on_cpu
-from camojax.patterns.space import Space, concatenate, take
-from camojax.runtime.gradients import Gradients
+from camojax.patterns.space import Space, take
+from camojax.runtime import hosts
+from camojax.runtime.gradients import WORKSPACE, Gradients, Position, Workspace, means, next_step
 from camojax.runtime.task import Population, Task
 from camojax.search.algorithm import SearchState, init_from, update
 from camojax.search.halving import successive_halving
-from camojax.search.objective import Samples, Scores
+from camojax.search.objective import Objective, Scores
 from camojax.search.paper import Best, keep_best, project_colours
 from camojax.types import Indices, Params
 
+READING_SECONDS = 1.0
+MOST_GROWTH = 4  # of the work between two readings, since one timing may mislead
+
 
 class PopulationState(NamedTuple):
-    """All that a population has done, on the host, in arrays that are updated in place."""
+    """The host's copy of all that a population has done. Its arrays are updated in place."""
 
     search: SearchState  # with a row for each restart, as all but `done` have
     best: Best | None  # kept under the paper's method alone
@@ -50,7 +55,7 @@ class PopulationState(NamedTuple):
 
 
 class StepReport(NamedTuple):
-    """What `on_step` is told after each step, of the population that took it."""
+    """What `on_step` is told about each step. Reports arrive in order, in a group about once a second."""
 
     step: int  # from 1, over all the populations
     losses: Float[np.ndarray, " restarts"]  # a restart that has stopped keeps its last
@@ -59,8 +64,15 @@ class StepReport(NamedTuple):
     population: int  # which group of restarts took it, from 0
 
 
+class Reading(NamedTuple):
+    """What the devices have done since the host last looked."""
+
+    evaluations: int
+    steps: list[StepReport]  # empty unless reports were asked for
+
+
 def init_populations(task: Task) -> list[PopulationState]:
-    """The state before the first step."""
+    """Returns the state before the first step."""
     states = []
     for population, starts in zip(task.populations, task.starts, strict=True):
         search = _init_each(starts, task.optimiser_for(population.space))
@@ -74,61 +86,129 @@ def init_populations(task: Task) -> list[PopulationState]:
 
 
 def run_populations(
-    task: Task, states: list[PopulationState], devices: Devices, in_bfloat16: Collection[str] = ()
-) -> Iterator[int | StepReport]:
-    """Carries `states` to the end. Yields each few seconds' gradient evaluations, and each step's report.
+    task: Task,
+    states: list[PopulationState],
+    devices: Devices,
+    in_bfloat16: Collection[str] = (),
+    reports: bool = False,
+    seconds: float = READING_SECONDS,
+) -> Iterator[Reading]:
+    """Carries `states` to the end. At each yield they are whole, and can be saved or left.
 
-    At each yield `states` are whole, and can be saved or left.
+    Args:
+        in_bfloat16: The names of the models that are searched in that precision.
+        reports: Whether readings hold a `StepReport` for each step.
+        seconds: About how long the devices work between two readings. At 0, every step is read.
     """
-    schedule = task.schedule
     for number, (population, state) in enumerate(zip(task.populations, states, strict=True)):
-        if state.done == schedule.steps:
-            continue
-        evaluate = Gradients(task, population, devices, in_bfloat16)
-        for place, (stage, steps) in enumerate(zip(schedule.rounds, schedule.spans, strict=True)):
-            rows = np.sort(standings(task, state, steps.start)[: stage.restarts])
-            for step in range(max(int(state.done), steps.start), steps.stop):
-                rows = rows[state.best.stale[rows] < schedule.patience] if state.best else rows
-                if not len(rows):
+        if state.done < task.schedule.steps:
+            gradients = Gradients(task, population, devices, in_bfloat16)
+            yield from Runner(task, number, state, gradients, reports, seconds).run()
+
+
+@dataclass
+class _Queued:
+    """Work that the devices were given, and the arrays in which its results will appear."""
+
+    evaluations: int = 0
+    steps: list[tuple[Float[Array, "restarts 3"], Params]] = field(default_factory=list)
+    state: Any = None  # after the last of those steps
+
+
+@dataclass
+class Runner:
+    """Takes the steps of one population."""
+
+    task: Task
+    number: int  # the population's place in the task
+    state: PopulationState
+    gradients: Gradients
+    reports: bool = False
+    seconds: float = READING_SECONDS
+    chunks: int = 1  # that are queued between two readings
+
+    @property
+    def population(self) -> Population:
+        """The models and the space."""
+        return self.task.populations[self.number]
+
+    def run(self) -> Iterator[Reading]:
+        """Runs what is left of every round."""
+        schedule, state = self.task.schedule, self.state
+        for stage, steps in zip(schedule.rounds, schedule.spans, strict=True):
+            rows = np.sort(standings(self.task, state, steps.start)[: stage.restarts])
+            while state.done < steps.stop:
+                stale = state.best.stale[rows] if state.best else np.zeros(len(rows), int)
+                if not (running := stale < schedule.patience).any():
                     break
-                yield from run_step(task, population, state, rows, evaluate)
-                if step + 1 == steps.stop < schedule.steps:
-                    for row in standings(task, state, steps.stop)[: schedule.rounds[place + 1].restarts]:
-                        tidied = population.space.between_rounds(take(state.search.params, row))
-                        _assign(state.search.params, row, tidied)
-                params = jax.tree.map(np.copy, state.search.params)
-                yield StepReport(
-                    number * schedule.steps + step + 1, state.latest_losses, rows, params, number
-                )
+                # No restart can run out of patience sooner than this, so the devices need not check.
+                safe = schedule.patience - stale[running].max() if state.best else len(steps)
+                stop = min(int(state.done + safe), steps.stop)
+                ordered = rows[np.argsort(~running, kind="stable")]
+                yield from self._run_until(stop, ordered, int(running.sum()), stage.faces)
         state.done[...] = schedule.steps
 
+    def _run_until(self, stop: int, rows: Indices, running: int, faces: int) -> Iterator[Reading]:
+        """Steps the first `running` of the rows. The others only keep the programs' shapes as they were."""
+        schedule, gradients, devices = self.task.schedule, self.gradients, self.gradients.devices
+        space, first = self.population.space, int(self.state.done)
+        program = Program(_step, (SAME, WORKSPACE), (SAME, WORKSPACE, SAME), donated=(0, 1))
+        take_step = devices.program(
+            program, gradients.objective, space, self.task.optimiser_for(space), self.reports
+        )
+        state = devices.put(take(self.state[:2], rows))
+        position = Position(running, faces, schedule.samples_before[first], 0)
+        workspace = gradients.start(state[0].params, position)
+        chunks, queued, earlier, count = gradients.chunks(running * faces), _Queued(), None, 0
+        read_at = time.monotonic()
+        for step in range(first, stop):
+            models = schedule.models_at(step, len(self.population.models))
+            for chunk, samples in enumerate(np.diff(np.linspace(0, running * faces, chunks + 1, dtype=int))):
+                workspace = gradients.accumulate(workspace, models)
+                queued.evaluations, count = queued.evaluations + int(samples) * len(models), count + 1
+                if ends_step := chunk + 1 == chunks:
+                    state, workspace, results = take_step(state, workspace)
+                    queued.steps.append(results)
+                if count >= self.chunks or (ends_step and step + 1 == stop):
+                    queued.state = _local_copy((state, workspace.position))
+                    if earlier:
+                        yield self._read(earlier, rows[:running])
+                        self._pace(count, time.monotonic() - read_at)
+                    queued, earlier, count, read_at = _Queued(), queued, 0, time.monotonic()
+        if earlier:
+            yield self._read(earlier, rows[:running])
 
-def run_step(
-    task: Task, population: Population, state: PopulationState, rows: Indices, evaluate: Gradients
-) -> Iterator[int]:
-    """Takes the next step of the restarts `rows`, yielding the gradient evaluations as they are done."""
-    indices, parts = task.schedule.sample_indices(int(state.done)), []
-    models = task.schedule.models_at(int(state.done), len(population.models))
-    # Few enough at a time that progress shows, and Ctrl-C is heard, every few seconds.
-    at_once = max(1, jax.device_count() * (128 if on_cpu() else 4096) // len(indices))
-    for some in np.split(rows, range(at_once, len(rows), at_once)):
-        samples = Samples(take(state.search.params, some.repeat(len(indices))), np.tile(indices, len(some)))
-        results = evaluate(samples, models)
-        parts.append(jax.tree.map(lambda x: x.reshape(-1, len(indices), *x.shape[1:]).mean(axis=1), results))
-        yield len(samples.sample_index) * len(models)
-    scores, gradients = concatenate(parts)
+    def _pace(self, chunks: int, seconds: float) -> None:
+        """Sets how much is queued between readings. All processes must queue the same."""
+        wanted = int(np.clip(chunks * self.seconds / max(seconds, 1e-6), 1, MOST_GROWTH * self.chunks))
+        self.chunks = min(hosts.gather(wanted))
 
-    rule = _Update(population.space, task.optimiser_for(population.space))
-    device = Devices.local(4 if on_cpu() else 64, most=1)
-    moved, dead = device.map(rule, None, (*take(state[:2], rows), scores, gradients))
-    _assign(state[:2], rows, moved)
-    state.dead[rows] += dead
-    state.losses[rows, state.done], state.rates[rows, state.done] = scores.loss, scores.rate
-    state.done[...] += 1
+    def _read(self, queued: _Queued, rows: Indices) -> Reading:
+        """Waits for queued work, and brings the host's copy up to it."""
+        state, schedule, reports = self.state, self.task.schedule, list[StepReport]()
+        steps = jax.tree.map(lambda x: x.addressable_data(0), queued.steps)
+        steps, (moved, _) = jax.device_get((steps, queued.state))
+        for results, params in take(steps, slice(len(rows))):
+            state.losses[rows, state.done], state.rates[rows, state.done], dead = results.T
+            state.dead[rows] += dead > 0
+            state.search.step[rows] += 1
+            state.done[...] += 1
+            if self.reports:
+                _assign(state.search.params, rows, params)
+                params = jax.tree.map(np.copy, state.search.params)
+                step = self.number * schedule.steps + int(state.done)
+                reports.append(StepReport(step, state.latest_losses, rows, params, self.number))
+        _assign(state[:2], rows, take(moved, slice(len(rows))))
+        for stage, span in zip(schedule.rounds[1:], schedule.spans[1:], strict=True):
+            if steps and state.done == span.start:
+                for row in standings(self.task, state, span.start)[: stage.restarts]:
+                    tidied = self.population.space.between_rounds(take(state.search.params, row))
+                    _assign(state.search.params, row, tidied)
+        return Reading(queued.evaluations, reports)
 
 
 def standings(task: Task, state: PopulationState, step: int) -> Indices:
-    """The restarts that were in the round that led up to `step`, best first, and any NaN last."""
+    """Returns the restarts that were in the round that led up to `step`, best first, and any NaN last."""
     rounds, spans = task.schedule.rounds, task.schedule.spans
     played = [number for number, span in enumerate(spans) if span.start < step]
 
@@ -144,32 +224,41 @@ def standings(task: Task, state: PopulationState, step: int) -> Indices:
 
 
 def count_evaluations(task: Task, states: list[PopulationState]) -> int:
-    """One is one face through one model, forward and back."""
+    """Counts gradient evaluations. Each takes one face through one model, forward and back."""
     faces = (int(task.schedule.samples_before[state.search.step].sum()) for state in states)
     return sum(map(operator.mul, faces, task.models_per_step))
 
 
-@dataclass(frozen=True)
-class _Update:
-    """The kernel that moves restarts. The host holds any random key of the optimiser's as plain bits."""
+def _step(
+    objective: Objective,
+    space: Space,
+    optimiser: optax.GradientTransformation,
+    reports: bool,
+    state: tuple[SearchState, Best | None],
+    workspace: Workspace,
+) -> tuple[Any, Workspace, Any]:
+    """Ends a step. Returns the new state and workspace, and what the host will want to know of the step."""
 
-    space: Space
-    optimiser: optax.GradientTransformation
-
-    def __call__(self, shared: None, inputs: tuple[SearchState, Best | None, Scores, Params]) -> Any:
-        return jax.vmap(self._move)(*inputs)
-
-    def _move(self, state: SearchState, best: Best | None, scores: Scores, gradient: Params) -> Any:
-        like = jax.eval_shape(lambda: init_from(state.params, self.optimiser))
+    def move(state: SearchState, best: Best | None, scores: Scores, gradient: Params) -> Any:
+        # The host, which cannot hold an optimiser's random keys, keeps them as plain bits.
+        like = jax.eval_shape(lambda: init_from(state.params, optimiser))
         state = jax.tree.map(
             lambda x, y: x if x.shape == y.shape else jax.random.wrap_key_data(x), state, like
         )
-        space = self.space.relaxed if best else self.space
-        moved, info = update(state, scores.loss, gradient, space, self.optimiser)
+        moved, info = update(state, scores.loss, gradient, space.relaxed if best else space, optimiser)
         if best:
-            moved = project_colours(moved, self.space)
+            moved = project_colours(moved, space)
             best = keep_best(best, state.params, scores.rate, scores.loss)
-        return (keys_to_bits(moved), best), info.dead
+        return (keys_to_bits(moved), best), jnp.stack([*scores, info.dead])
+
+    state, results = jax.vmap(move)(*state, *means(objective, state[0].params, workspace))
+    params = state[0].params
+    return state, next_step(objective, params, workspace), (results, params if reports else None)
+
+
+def _local_copy(tree: Any) -> Any:
+    """Copies replicated arrays within one device, so that the next step may take the originals."""
+    return jax.device_put(jax.tree.map(lambda x: x.addressable_data(0), tree), may_alias=False)
 
 
 def _assign(stored: Any, rows: Any, new: Any) -> None:

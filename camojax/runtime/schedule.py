@@ -52,10 +52,6 @@ class Schedule:
         """For one population and one model, if nothing stops early."""
         return sum(stage.restarts * stage.steps * stage.faces for stage in self.rounds)
 
-    def sample_indices(self, step: int) -> Indices:
-        """A step's samples. All restarts get the same ones, so that their losses can be compared."""
-        return np.arange(*self.samples_before[step : step + 2], dtype=np.int32)
-
     def models_at(self, step: int, count: int) -> list[int]:
         """Which of an ensemble's models a step uses. They take turns."""
         used = min(self.models or count, count)

@@ -1,23 +1,26 @@
 """What a sweep's search is given: faces, the models to defeat, and groups of restarts that compete."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Float
+from jaxtyping import Float, Int, UInt8, UInt32
 
 from camojax.patterns.space import Space
 from camojax.recognisers.recogniser import Recogniser
 from camojax.runtime.schedule import Schedule
 from camojax.search.losses import MarginLoss, mean_margin
-from camojax.search.objective import Anchors, Objective
+from camojax.search.objective import Anchors, Objective, Samples
 from camojax.search.optimisers import default_optimiser
-from camojax.types import Crops, Embeddings, Indices, Masks, Params
+from camojax.types import Crops, Embeddings, Masks, Numbers, Params, Scalar
 
+MAX_FACES = 8192  # on each device, at 50 kB each, or 175 kB with a surface
+MAX_TEXTURES = 1024  # at 0.6 MB each. With more restarts, patterns are rendered on each face
 MIN_HEADROOM = 0.01  # untrained weights leave none
 
 
@@ -35,10 +38,27 @@ class AnchoredModel:
         """From the threshold up to the typical unpainted pair: the unit of this model's margins."""
         return max(float(self.clean.mean()) - self.threshold, MIN_HEADROOM)
 
-    def anchors_for(self, faces: Indices) -> Anchors:
-        """What these of the task's faces are compared with."""
-        levels = (np.full(len(faces), level, np.float32) for level in (self.threshold, self.headroom))
-        return Anchors(np.asarray(self.anchors[faces], np.float32), *levels)
+    @property
+    def all_anchors(self) -> Anchors:
+        """What each of the task's faces is compared with."""
+        return Anchors(*(np.asarray(x, np.float32) for x in (self.anchors, self.threshold, self.headroom)))
+
+
+class SearchFaces(NamedTuple):
+    """The faces that a search paints. They are an argument of its programs, or they would be compiled in."""
+
+    crops: UInt8[Numbers, "faces 112 112 3"]
+    masks: UInt8[Numbers, "faces 112 112"]
+    surfaces: Any  # the camera painter's arrays for each face, or None for flat paint
+    key: UInt32[Numbers, "2"]  # the bits of the random key of every error of hand and camera
+    opacity: Scalar
+
+    def samples(self, indices: Int[Numbers, " n"]) -> Samples:
+        """Returns a sample for each index. An index past the last face repeats a face, with new errors."""
+        key = jax.random.wrap_key_data(self.key, impl="threefry2x32")
+        keys = jax.random.key_data(jax.vmap(partial(jax.random.fold_in, key))(indices))
+        faces = jax.tree.map(lambda leaf: jnp.asarray(leaf)[indices % len(leaf)], self[:3])
+        return Samples(*faces, keys, jnp.full(len(indices), self.opacity))  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)
@@ -50,7 +70,7 @@ class Population:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the models."""
+        """The names of this population's models."""
         return tuple(model.recogniser.name for model in self.models)
 
 
@@ -79,12 +99,12 @@ class Task:
 
     @property
     def evaluations(self) -> int:
-        """Of the whole search, if nothing stops early."""
+        """The gradient evaluations of the whole search, if nothing stops early."""
         return self.schedule.evaluations * sum(self.models_per_step)
 
     @property
     def models_per_step(self) -> list[int]:
-        """For each population."""
+        """How many models a step uses, for each population."""
         return [len(self.schedule.models_at(0, len(each.models))) for each in self.populations]
 
     def optimiser_for(self, space: Space) -> optax.GradientTransformation:
@@ -92,15 +112,17 @@ class Task:
         rounds = tuple((stage.steps, stage.learning_rate) for stage in self.schedule.rounds)
         return self.optimiser or default_optimiser(space, rounds, self.adam)
 
+    @property
+    def faces(self) -> SearchFaces:
+        """The arrays that the painter needs."""
+        key, opacity = np.random.SeedSequence(self.seed).generate_state(2), np.array(self.opacity, np.float32)
+        return SearchFaces(self.crops, self.masks, self.surfaces, key, opacity)
+
     def objective(self, population: Population) -> Objective:
-        """The arrays and functions that a population's gradients are computed from."""
-        return Objective(
-            jax.tree_util.Partial(population.space.render),
-            jax.tree_util.Partial(self.loss),
-            self.crops,
-            self.masks,
-            self.surfaces,
-            np.random.SeedSequence(self.seed).generate_state(2),
-            np.array(self.opacity, np.float32),
-            np.array(self.focus, np.float32),
+        """Returns the functions that a population's loss is made of."""
+        objective = Objective.of(population.space, self.loss, self.focus)
+        return (
+            replace(objective, textured=False)
+            if self.schedule.rounds[0].restarts > MAX_TEXTURES
+            else objective
         )

@@ -49,7 +49,6 @@ def mean_margin(margins: Float[Array, " models"], params: Params) -> Scalar:
     return margins.mean()
 
 
-def focused(margins: Float[Array, "*shape"], focus: Scalar) -> Float[Array, "*shape"]:
-    """A softplus through the origin, which flattens where a face no longer matches. A focus of 0 is none."""
-    sharpness = jnp.where(focus > 0, focus, 1)
-    return jnp.where(focus > 0, (jax.nn.softplus(sharpness * margins) - jnp.log(2)) / sharpness, margins)
+def focused(margins: Float[Array, "*shape"], focus: float) -> Float[Array, "*shape"]:
+    """Applies a softplus through the origin, which flattens where a face no longer matches. 0 is none."""
+    return (jax.nn.softplus(focus * margins) - jnp.log(2)) / focus if focus else margins

@@ -1,8 +1,7 @@
-"""A sweep's loss and gradient for each pair of a pattern and a face, in three stages.
+"""A sweep's loss: paint each face, take each model's margin, and combine the margins.
 
-`paint_samples` gives the images, each model's `MarginGradient` looks at them, and `backpropagate` takes the
-results back to the patterns. Each is a program of its own, so a model is compiled once for every space,
-painter and ensemble.
+`ensemble_loss` joins the three stages into one function. The sweep compiles them apart, so that a model is
+compiled once for every space, painter and ensemble.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,110 +11,112 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt8, UInt32
+from jaxtyping import Array, Float, Shaped, UInt32
 
 from camojax.painting.camera import photograph
 from camojax.painting.flat import paint_face
+from camojax.patterns.pictures import REACH, grid
+from camojax.patterns.space import Render, Space
 from camojax.recognisers.recogniser import Network
-from camojax.search.algorithm import trainable, with_trainable
+from camojax.search.algorithm import LossFn
 from camojax.search.losses import MarginLoss, focused
-from camojax.types import Numbers, Params, Rgba, Scalar, Weights
+from camojax.types import CROP, Field, Numbers, Params, Rgba, Scalar, Weights
 
 Images: TypeAlias = Float[Numbers, "n 112 112 3"]
 
-
-class Objective(NamedTuple):
-    """All that stays the same through a search. It is an argument: closed over, it would be compiled in."""
-
-    render: Callable[..., Rgba]  # the space's, as a `jax.tree_util.Partial`, which holds no array
-    loss: MarginLoss  # likewise
-    crops: UInt8[Numbers, "faces 112 112 3"]
-    masks: UInt8[Numbers, "faces 112 112"]
-    surfaces: Any  # the camera painter's arrays for each face; None paints flat
-    key: UInt32[Numbers, "2"]  # of every error of hand and camera
-    opacity: Scalar
-    focus: Scalar  # 0 weighs all faces alike; more favours the faces and models that still match
+TEXTURE_SIDE = round(2 * REACH * CROP)  # so a texel is as large as a pixel of the crop
 
 
 class Samples(NamedTuple):
-    """Patterns, each to be tried on one face."""
+    """Faces to paint, each with its own errors of hand and camera."""
 
-    params: Params
-    sample_index: Int[Numbers, " n"]  # picks the face and the draw of hand and camera, for every restart
+    crops: Shaped[Numbers, "*n 112 112 3"]
+    masks: Shaped[Numbers, "*n 112 112"]
+    surfaces: Any  # the camera painter's arrays for each face, or None for flat paint
+    keys: UInt32[Numbers, "*n 2"]  # the bits of the random key that draws the errors
+    opacities: Float[Numbers, "*n"]
 
 
 class Anchors(NamedTuple):
-    """What one model compares each image with."""
+    """What one model compares each painted face with."""
 
-    embedding: Float[Numbers, "n features"]
-    threshold: Float[Numbers, " n"]
-    headroom: Float[Numbers, " n"]  # from the threshold up to the typical unpainted pair
+    embeddings: Float[Numbers, "n features"]
+    threshold: Scalar
+    headroom: Scalar  # from the threshold up to the typical unpainted pair
+
+
+class Rendered(NamedTuple):
+    """A pattern, with whatever of its rendering is the same on every face."""
+
+    params: Params
+    texture: Float[Numbers, "*batch side side 4"] | None
 
 
 class Scores(NamedTuple):
     """How painted faces fare."""
 
-    loss: Float[Numbers, "*batch"]  # 1 for a typical unpainted pair, 0 at the threshold
+    loss: Float[Numbers, "*batch"]  # 1 for a typical unpainted pair, and 0 at the threshold
     rate: Float[Numbers, "*batch"]  # the share of the models that still match
-    margins: Float[Numbers, "*batch models"]  # each model's, before `focus`
-
-
-def paint_samples(objective: Objective, samples: Samples) -> Images:
-    """Each pattern on its face."""
-
-    def paint(params: Params, index: Int[Array, ""]) -> Float[Array, "112 112 3"]:
-        faces = objective.crops, objective.masks, objective.surfaces
-        crop, mask, surface = jax.tree.map(lambda leaf: leaf[index % len(leaf)], faces)
-        pattern = partial(objective.render, params)
-        if surface is None:
-            return paint_face(pattern, crop, mask, objective.opacity)
-        key = jax.random.fold_in(jax.random.wrap_key_data(objective.key, impl="threefry2x32"), index)
-        return photograph(key, pattern, crop, mask, surface, objective.opacity)
-
-    return jax.vmap(paint)(*samples)
 
 
 @dataclass(frozen=True)
-class MarginGradient:
-    """One model's margin for each image, and its gradient with respect to the image."""
+class Objective:
+    """The functions and settings of a loss. Equal objectives share their compiled programs."""
 
-    network: Network
+    render: Callable[..., Rgba]  # the space's
+    textured: bool  # whether a pattern is rendered once to a texture, which every face then samples
+    loss: MarginLoss
+    focus: float  # 0 weighs all faces alike, and more favours the faces and models that still match
+    margin_offset: float
 
-    def __call__(self, weights: Weights, items: tuple[Images, Anchors]) -> tuple[Float[Array, " n"], Images]:
-        images, anchors = items
+    @staticmethod
+    def of(space: Space, loss: MarginLoss, focus: float) -> "Objective":
+        """Returns the objective for the patterns of a space."""
+        return Objective(space.render, not space.is_cheap, loss, focus, space.margin_offset)
 
-        def total(images: Images) -> tuple[Scalar, Float[Array, " n"]]:
-            vectors = self.network(weights, images)
-            cosines = (vectors * anchors.embedding).sum(axis=1) / jnp.linalg.norm(vectors, axis=1)
-            margins = (cosines - anchors.threshold) / anchors.headroom
-            return margins.sum(), margins
+    def prepare(self, params: Params) -> Rendered:
+        """Does the part of painting that all faces share."""
+        u, v = map(jnp.asarray, grid(TEXTURE_SIDE, REACH))
+        return Rendered(params, self.render(params, u, v, 1 / CROP) if self.textured else None)
 
-        gradient, margins = jax.grad(total, has_aux=True)(images)
-        return margins, gradient
+    def paint(self, rendered: Rendered, sample: Samples) -> Float[Array, "112 112 3"]:
+        """Paints one pattern on one face."""
+        params, texture = rendered
+        pattern: Render = partial(self.render, params) if texture is None else partial(_look_up, texture)
+        if sample.surfaces is None:
+            return paint_face(pattern, sample.crops, sample.masks, sample.opacities)
+        key = jax.random.wrap_key_data(sample.keys, impl="threefry2x32")
+        return photograph(key, pattern, sample.crops, sample.masks, sample.surfaces, sample.opacities)
+
+    def score(self, params: Params, margins: Float[Array, " models"]) -> Scores:
+        """Combines the models' margins on one painted face. A margin that is not finite is a match."""
+        loss = self.loss(focused(margins + self.margin_offset, self.focus), params)
+        finite = jnp.isfinite(margins)
+        # A loss that skips a model, as a maximum does, must not hide that model's NaN.
+        return Scores(jnp.where(finite.all(), loss, jnp.nan), (~finite | (margins >= 0)).mean(dtype=float))
 
 
-def backpropagate(
-    objective: Objective, items: tuple[Samples, Sequence[tuple[Float[Array, " n"], Images]]]
-) -> tuple[Scores, Params]:
-    """Each sample's scores, and the gradient of its loss, from every model's `MarginGradient`."""
-    samples, by_model = items
-    numbers, margins = trainable(samples.params), jnp.stack([margins for margins, _ in by_model], axis=1)
+def margins_of(network: Network, weights: Weights, images: Images, anchors: Anchors) -> Float[Array, " n"]:
+    """Returns one model's margin for each image: 1 for a typical unpainted pair, and 0 at the threshold."""
+    vectors = network(weights, images)
+    cosines = (vectors * anchors.embeddings).sum(axis=1) / jnp.linalg.norm(vectors, axis=1)
+    return (cosines - anchors.threshold) / anchors.headroom
 
-    def loss(margins: Float[Array, " models"], numbers: Params, params: Params) -> Scalar:
-        return objective.loss(focused(margins, objective.focus), with_trainable(params, numbers))
 
-    def paint(numbers: Params) -> Images:
-        return paint_samples(objective, samples._replace(params=with_trainable(samples.params, numbers)))
+def ensemble_loss(objective: Objective, networks: Sequence[Network]) -> LossFn:
+    """Returns a loss function for `step`, which also gives the share of faces and models that still match."""
 
-    losses, (to_margins, direct) = jax.vmap(jax.value_and_grad(loss, (0, 1)))(
-        margins, numbers, samples.params
-    )
-    to_images = sum(to_margins[:, n, None, None, None] * each for n, (_, each) in enumerate(by_model))
-    # Without the barrier, XLA adds up the models again inside each kernel that reads the sum.
-    (through_paint,) = jax.vjp(paint, numbers)[1](jax.lax.optimization_barrier(to_images))
+    def loss(params: Params, batch: tuple[Samples, Sequence[Anchors]], weights: Weights) -> Scores:
+        samples, anchors = batch
+        images = jax.vmap(partial(objective.paint, objective.prepare(params)))(samples)
+        margins = [margins_of(n, w, images, a) for n, w, a in zip(networks, weights, anchors, strict=True)]
+        scores = jax.vmap(partial(objective.score, params))(jnp.stack(margins, axis=1))
+        return jax.tree.map(jnp.mean, scores)
 
-    matches = ~(jnp.isfinite(margins) & (margins < 0))
-    # A loss that skips a model, as a maximum does, must not hide that model's NaN.
-    losses = jnp.where(jnp.isfinite(margins).all(axis=1), losses, jnp.nan)
-    scores = Scores(losses, matches.mean(axis=1, dtype=float), margins)
-    return scores, jax.tree.map(jnp.add, through_paint, direct)
+    return loss
+
+
+def _look_up(texture: Float[Array, "side side 4"], u: Field, v: Field, edge: Any) -> Rgba:
+    """Takes the nearest texel. Interpolating would make edges softer than the painter means them to be."""
+    x, y = (jnp.clip((w + REACH) * CROP, 0, TEXTURE_SIDE - 1).astype(int) for w in (u, v))
+    return texture.reshape(-1, 4).at[y * TEXTURE_SIDE + x].get(mode="promise_in_bounds")

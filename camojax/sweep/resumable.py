@@ -14,6 +14,7 @@ from camojax.devices import Devices
 from camojax.runtime import hosts
 from camojax.runtime.autotune import Tuning, autotune
 from camojax.runtime.populations import (
+    READING_SECONDS,
     PopulationState,
     StepReport,
     count_evaluations,
@@ -44,19 +45,20 @@ def run_search(
     checkpoint_seconds: float,
     on_step: Callable[[StepReport], object] | None = None,
 ) -> Outcome:
-    """Starts or resumes. Of several processes, only the first has a `folder`."""
+    """Starts or resumes a search. Of several processes, only one has a `folder`."""
+    writer = hosts.gather(folder is not None).index(True)
     started, device = time.monotonic(), jax.devices()[0].device_kind
     earlier = read_record(folder.path) if folder else None
     # On the same kind of device the same choices give the same result. Another kind needs its own.
-    stored = hosts.decide_on_first(lambda: earlier and earlier.device == device and earlier.tuning)
+    stored = hosts.decide_on(writer, lambda: earlier and earlier.device == device and earlier.tuning)
     tuning = Tuning(chunk or stored[0], stored[1]) if stored else autotune(task, chunk, precision)
     record = replace(record, tuning=tuning, device=device)
 
     states, before = init_populations(task), 0.0
-    hosts.on_first(lambda: folder and record.save(folder.path))
-    if restored := hosts.on_first(lambda: folder and folder.open(states)):
+    hosts.run_on(writer, lambda: folder and record.save(folder.path))
+    if restored := hosts.run_on(writer, lambda: folder and folder.open(states)):
         states, before = restored
-    states = hosts.broadcast(states)
+    states = hosts.broadcast(states, writer)
     if done := sum(int(state.done) for state in states):
         console.note(f"Resuming after step {done} of {len(states) * task.schedule.steps}.")
 
@@ -64,16 +66,17 @@ def run_search(
         _stop_requests() as stop,
         console.progress("Searching", task.evaluations - count_evaluations(task, states)) as advance,
     ):
-        for event in run_populations(task, states, Devices.every(tuning.chunk), tuning.bfloat16):
-            if not isinstance(event, StepReport):
-                advance(event)
-            elif folder:
+        devices, reports = Devices.every(tuning.chunk), any(hosts.gather(on_step is not None))
+        interval = min(READING_SECONDS, checkpoint_seconds)
+        for reading in run_populations(task, states, devices, tuning.bfloat16, reports, interval):
+            advance(reading.evaluations)
+            if folder:
                 folder.save(states, before + time.monotonic() - started, checkpoint_seconds)
-                if on_step:
-                    on_step(event)
-            if hosts.anywhere(stop.is_set()):
+                for report in reading.steps if on_step else ():
+                    on_step(report)  # type: ignore[misc]
+            if any(hosts.gather(stop.is_set())):
                 break
-        seconds, finished = before + time.monotonic() - started, not hosts.anywhere(stop.is_set())
+        seconds, finished = before + time.monotonic() - started, not any(hosts.gather(stop.is_set()))
         if folder:
             folder.save(states, seconds)
             if not finished:

@@ -9,11 +9,9 @@ from camojax.faces.collection import Split
 from camojax.faces.exposure import skin_tones
 from camojax.faces.paintable import paintable_masks, too_turned
 from camojax.metrics.rates import cosines
-from camojax.runtime.task import AnchoredModel, Population, Task
+from camojax.runtime.task import MAX_FACES, AnchoredModel, Population, Task
 from camojax.sweep.config import Settings
 from camojax.sweep.surfaces import surfaces
-
-MAX_FACES = 8192  # on each device, at 50 kB each, or 125 kB with a surface
 
 
 def make_task(settings: Settings, models: Sequence[CalibratedModel], split: Split) -> Task:

@@ -140,9 +140,10 @@ def _one_sweep(
                 raise
             settings = settle(True)
         hosts.join(distributed, processes, process_id)
-        path = hosts.on_first(lambda: cleanup.enter_context(claim_output(out, "sweep", record=RECORD)))
+        writer, _ = hosts.choose_writer(float(bool(out) and (Path(out) / RECORD).is_file()))
+        path = hosts.run_on(writer, lambda: cleanup.enter_context(claim_output(out, "sweep", record=RECORD)))
         folder = cleanup.enter_context(closing(RunFolder(path))) if path else None
-        stored = hosts.decide_on_first(lambda: (record := path and read_record(path)) and asdict(record))
+        stored = hosts.decide_on(writer, lambda: (record := path and read_record(path)) and asdict(record))
         earlier = parse_record(stored) if stored else None
 
         def resolve(**of_faces: Any) -> tuple[Settings, RunRecord]:
@@ -180,7 +181,7 @@ def _one_sweep(
         record = replace(record, inputs=inputs)
         hosts.require_alike(record.flags | record.inputs)
         record.require_same(earlier, out)
-        if hosts.anywhere(bool(folder and folder.is_finished)):
+        if any(hosts.gather(bool(folder and folder.is_finished))):
             return _recall(folder.path, show) if folder else {}
 
         if settings.realism == "camera" and split.faces.meshes is None:
@@ -198,7 +199,7 @@ def _one_sweep(
                 task = make_task(settings, calibrated, split)
                 prepared = time.monotonic() - started
                 outcome = search(task, folder, record, on_step=on_step)
-                cleanup.enter_context(hosts.waiting_for_first())
+                cleanup.enter_context(hosts.leaving_together())
                 if folder and (leaders := finalists(task, outcome.states, 0, calibrated, split, most=1)):
                     write_best(folder.path, leaders[0])
                 if not outcome.finished:

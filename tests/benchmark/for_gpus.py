@@ -4,11 +4,12 @@ import json
 import re
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import NamedSharding
 
 CALLS = {}
 real_jit = jax.jit
@@ -39,12 +40,19 @@ def is_array(leaf):
 
 def main(out):
     jax.jit = RecordingJit
-    from camojax import workflows
-    from camojax.benchmark.gpu_targets import H100, WITHOUT_AUTOTUNING, compile_kernel, load_cuda_plugin
-    from camojax.ops.platforms import lowering_for
+    from camojax import devices, workflows
+    from camojax.benchmark.gpu_targets import H100, compile_program, load_cuda_plugin
     from camojax.program_cache import disable_program_cache
     from camojax.runtime import gradients
 
+    made, jitted_program = {}, devices.Devices.program
+
+    def program(self, *arguments):
+        made[jitted_program(self, *arguments).jitted] = arguments
+        return jitted_program(self, *arguments)
+
+    devices.Devices.program = program
+    jax.config.update("jax_num_cpu_devices", 1)
     load_cuda_plugin()
     # A stored or hoisted trace is the CPU's, where a GPU traces the function for itself.
     disable_program_cache()
@@ -54,25 +62,34 @@ def main(out):
     workflows.evaluate(pattern=out / "run", faces=None, models="scout", opacities=[], out=out / "scores")
     jax.jit = real_jit
 
-    compiled, gpu = (
-        {1: defaultdict(list), 8: defaultdict(list), "others": []},
-        SingleDeviceSharding(H100.devices(1, 1).mesh.devices[0]),
-    )
+    compiled = {1: defaultdict(list), 8: defaultdict(list), "others": []}
+
+    def moved(array, gpus):
+        if not is_array(array):
+            return array
+        spec = getattr(getattr(array, "sharding", None), "spec", devices.SAME)
+        shape = (gpus.mesh.size * array.shape[0], *array.shape[1:]) if any(spec) else array.shape
+        return jax.ShapeDtypeStruct(shape, array.dtype, sharding=NamedSharding(gpus.mesh, spec))
+
     for (name, *_), (jitted, arguments) in list(CALLS.items()):
-        if name == "_run_chunks":
-            kernel, _, shared, items, _ = arguments
-            for count in (1, 8):
-                text = compile_kernel(kernel, H100.devices(count, 64), shared, items).as_text()
-                collectives = re.findall(r"\b(all-\w[\w-]*|collective-[\w-]+|reduce-scatter)\(", text)
-                compiled[count][getattr(kernel, "__name__", type(kernel).__name__)] += collectives
-        else:
-            on_gpu = jax.tree.map(
-                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=gpu) if is_array(x) else x,
-                arguments,
-            )
-            with lowering_for("gpu"):
-                jitted.lower(*on_gpu).compile(WITHOUT_AUTOTUNING)
-            compiled["others"].append(name)
+        sharded = jitted in made or name == "_run_chunks"
+        for count in (1, 8) if sharded else (1,):
+            gpus = H100.devices(count, 4)
+            on_gpus = jax.tree.map(partial(moved, gpus=gpus), arguments)
+            if name == "_run_chunks":
+                on_gpus = on_gpus[0], gpus, *on_gpus[2:]
+            text = compile_program(
+                gpus.program(*made[jitted]) if jitted in made else jitted, *on_gpus
+            ).as_text()
+            if sharded:
+                compiled[count][name].append(
+                    re.findall(
+                        r"\b(all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(?:-start)?\(",
+                        text,
+                    )
+                )
+            else:
+                compiled["others"].append(name)
     (out / "compiled.json").write_text(json.dumps(compiled))
 
 

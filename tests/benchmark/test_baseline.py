@@ -11,7 +11,6 @@ from camojax.patterns.bands import Bands
 from camojax.patterns.space import take
 from camojax.recognisers.loading import made_up_recogniser
 from camojax.runtime.gradients import Gradients
-from camojax.search.objective import Samples
 from tests.tiny_search import make_task, run, target, tiny_recogniser
 
 torch = pytest.importorskip("torch")
@@ -25,9 +24,7 @@ def compare_loss_and_gradient(recogniser):
     aim = target(recogniser)
     task = make_task((2, 1, 1, 0.1), targets=[replace(aim, anchors=aim.anchors[::-1].copy())])
     patterns = task.starts[0]
-    scores, gradient = Gradients(task, task.populations[0], Devices.every(2))(
-        Samples(patterns, np.zeros(2, int))
-    )
+    scores, gradient = Gradients(task, task.populations[0], Devices.every(2))(patterns, 0, 1, [0])
     for form in (Form(), Form(channels_last=True)):
         baseline = Baseline(task, form)
         parameters = baseline.parameters(patterns)

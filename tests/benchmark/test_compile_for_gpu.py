@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from camojax.benchmark.hlo_kernels import launches_in_loop
+from camojax.benchmark.hlo_kernels import count_launches
 
 HAS_PLUGIN = any(importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
 needs_plugin = pytest.mark.skipif(not HAS_PLUGIN, reason="needs the cuda12 extra, but no GPU")
@@ -51,7 +51,12 @@ def python(*arguments):
 
 
 def test_kernels_and_bytes_by_hand():
-    assert launches_in_loop(PROGRAM) == [("act", 20 + 40 + 4), *[("copy.1", 80)] * 3]
+    assert count_launches(PROGRAM) == [
+        ("before", 8000),
+        ("copy.1", 80),
+        ("act", 20 + 40 + 4),
+        *[("copy.1", 80)] * 3,
+    ]
 
 
 @pytest.mark.skipif(HAS_PLUGIN, reason="needs an environment without the CUDA plug-in")
@@ -69,6 +74,7 @@ def test_the_benchmark_estimates_both_gpus(tmp_path):
     h100 = json.loads((tmp_path / "benchmark.json").read_text())["compile_for_gpu"]["scout"]
     assert (h100["estimated"], h100["precision"], h100["t4"]["precision"]) == (True, "bfloat16", "float32")
     assert 1 < h100["megabytes_per_evaluation"] < h100["t4"]["megabytes_per_evaluation"] < 25
+    assert 1 < h100["painter_megabytes"] < 4
     assert h100["compile_seconds"] > 0
     assert "(estimate)" in (tmp_path / "benchmark.md").read_text()
 
@@ -80,13 +86,10 @@ def test_every_program_of_a_sweep_and_an_evaluation_compiles_for_one_gpu_and_for
     assert done.returncode == 0, done.stderr
     compiled = json.loads((tmp_path / "compiled.json").read_text())
     for count in ("1", "8"):
-        assert {
-            "paint_samples",
-            "MarginGradient",
-            "backpropagate",
-            "_Update",
-            "_Embed",
-            "_paint",
-        } <= compiled[count].keys()
-        assert not any(compiled[count].values())  # of collective operations
+        assert {"start", "paint", "run_model", "backpropagate", "_step", "_run_chunks"} <= compiled[
+            count
+        ].keys()
+    collectives = {name: found for name, found in compiled["8"].items() if any(found)}
+    assert collectives.keys() == {"_step"}
+    assert all(len(found) == 1 for found in collectives["_step"])
     assert "_init_each" in compiled["others"]

@@ -4,13 +4,17 @@ import json
 import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 
 from camojax import devices, workflows
-from camojax.runtime import hosts
+from camojax.runtime import hosts, populations
 from tests.tiny_search import make_task, run, tiny_recogniser
+
+STEPS = 40
+FLAGS = {"restarts": 13, "steps": 40, "precision": "float32"}
 
 
 def first_steps(chunk):
@@ -25,22 +29,57 @@ def first_steps(chunk):
 
 
 def traffic(chunk):
-    """The collective operations in the very programs that a search runs."""
-    real, found = devices.chunk_loop, []
+    """Lists the collectives of a round, and all that the host does in it besides its readings."""
+    real, found = devices.Devices.program, []
 
     def collectives(compiled):
         return re.findall(r"\b(all-\w[\w-]*|collective-\w+|reduce-scatter|send|recv)\(", compiled.as_text())
 
-    def watched(*arguments):
-        found.extend(collectives(real("cpu").lower(*arguments).compile()))
-        return real("cpu")(*arguments)
+    def watched(self, *settings):
+        def call(*arguments):
+            assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments))
+            found.extend(collectives(program.lower(*arguments).compile()))
+            calls.append(program.__name__)
+            results = program(*arguments)
+            donated = [arguments[place] for place in settings[0].donated]
+            assert all(leaf.is_deleted() for leaf in jax.tree.leaves(donated))
+            return results
 
-    watched.lower = real("cpu").lower
-    devices.chunk_loop = lambda platform: watched
-    run(make_task((3, 1, 5, 0.05)), chunk)
-    devices.chunk_loop = real
-    spread = devices.Devices.every(1).put(np.ones(jax.device_count(), np.float32), split=True)
-    return {"search": found, "a sum": collectives(jax.jit(jax.numpy.sum).lower(spread).compile())}
+        program = real(self, *settings)
+        call.lower = program.lower
+        return call
+
+    def counted(name, function):
+        return lambda *arguments, **keywords: calls.append(name) or function(*arguments, **keywords)
+
+    def read(*arguments):
+        before, reading = len(calls), real_read(*arguments)
+        calls[before:] = ["reading"]
+        return reading
+
+    # A CPU's arrays reach NumPy without a transfer that JAX's guard would see, so those ways are watched too.
+    calls, array, real_read = [], type(jax.numpy.zeros(1)), populations.Runner._read
+    with (
+        mock.patch.object(devices.Devices, "program", watched),
+        mock.patch.object(devices.Devices, "put", counted("upload", devices.Devices.put)),
+        mock.patch.object(populations.Runner, "_read", read),
+        mock.patch.object(array, "_value", property(counted("download", array._value.fget))),
+        mock.patch.object(array, "block_until_ready", counted("wait", array.block_until_ready)),
+    ):
+        task = make_task((3, STEPS, 5, 0.05))
+        states = populations.init_populations(task)
+        readings = populations.run_populations(task, states, devices.Devices.every(chunk), seconds=1e6)
+        next(readings)
+        with jax.transfer_guard_host_to_device("disallow_explicit"):
+            list(readings)
+        within = set(calls[calls.index("paint") :])
+        float(devices.Devices.every(1).put(np.ones(())))
+    return {
+        "collectives": found,
+        "calls": sorted(within),
+        "readings": calls.count("reading"),
+        "seen": calls[-2:],
+    }
 
 
 def main(count, chunk, out, coordinator=None, process_id=None):
@@ -52,9 +91,12 @@ def main(count, chunk, out, coordinator=None, process_id=None):
     }
     hosts.join(**cluster)
     report = {"devices": jax.device_count(), "steps": first_steps(int(chunk)), "traffic": traffic(int(chunk))}
-    options = {"models": [tiny_recogniser()], "restarts": 13, "steps": 40, "precision": "float32"}
-    report["results"] = workflows.sweep(out=Path(out, "run"), chunk=int(chunk), **options, **cluster)
-    report["outlasted_scoring"] = Path(out, "run", "results.json").exists()
+    # Each process has a folder of its own, as hosts have disks, and the second holds a stopped run.
+    folder = Path(out, f"run{jax.process_index()}")
+    report["results"] = workflows.sweep(
+        out=folder, chunk=int(chunk), models=[tiny_recogniser()], **FLAGS, **cluster
+    )
+    report["outlasted_scoring"] = any(Path(out).glob("run*/results.json"))
     report["caches_programs"] = jax.config.jax_enable_compilation_cache
     Path(out).mkdir(exist_ok=True)
     Path(out, f"report{jax.process_index()}.json").write_text(json.dumps(report))

@@ -10,10 +10,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from camojax import workflows
+from camojax import load_restarts, workflows
 from camojax.devices import Devices, chunk_loop
 from camojax.errors import InputError
 from camojax.runtime.hosts import join
+from tests.runtime.on_devices import FLAGS, STEPS
 from tests.tiny_search import tiny_recogniser
 
 ROOT = Path(__file__).parents[2]
@@ -34,20 +35,30 @@ def test_devices_and_processes_agree(tmp_path):
         probe.bind(("127.0.0.1", 0))
         coordinator = f"127.0.0.1:{probe.getsockname()[1]}"
     launch((1, 4, tmp_path / "one"), (8, 3, tmp_path / "eight"))
-    launch(*((2, 2, tmp_path / "hosts", coordinator, number) for number in (0, 1)))
-    one, eight, hosts = (
-        json.loads((tmp_path / name / "report0.json").read_text()) for name in ("one", "eight", "hosts")
+    with pytest.raises(ZeroDivisionError):
+        stop = {"on_step": lambda report: 1 / (5 - report.step), "checkpoint_seconds": 0}
+        workflows.sweep(out=tmp_path / "hosts" / "run1", models=[tiny_recogniser()], **FLAGS, **stop)
+    (stopped,) = load_restarts(tmp_path / "hosts" / "run1")
+    launch(*((1 + 2 * number, 2, tmp_path / "hosts", coordinator, number) for number in (0, 1)))
+    one, eight, second, hosts = (
+        json.loads((tmp_path / f"{name}.json").read_text())
+        for name in ("one/report0", "eight/report0", "hosts/report0", "hosts/report1")
     )
     assert [report["devices"] for report in (one, eight, hosts)] == [1, 8, 4]
     for report in (eight, hosts):
         for restarts, values in one["steps"].items():
             np.testing.assert_allclose(report["steps"][restarts], values, atol=1e-4)
-        assert report["traffic"]["search"] == []
-        assert report["traffic"]["a sum"]  # so the search for traffic can find some
+        traffic = report["traffic"]
+        assert traffic["collectives"] == ["all-reduce"] * STEPS
+        assert traffic["calls"] == ["_step", "backpropagate", "paint", "reading", "run_model"]
+        assert traffic["readings"] < STEPS / 4
+        assert traffic["seen"] == ["upload", "download"]  # so the watch can see copies
         ours, wanted = (r["results"]["rates"]["tiny0"] for r in (report, one))
         assert ours["painted"] == pytest.approx(wanted["painted"], abs=0.15)
         assert ours["painted"] < ours["random"] - 0.3
-    second = json.loads((tmp_path / "hosts" / "report1.json").read_text())
+    (resumed,) = load_restarts(tmp_path / "hosts" / "run1")
+    np.testing.assert_array_equal(resumed.losses[:, :4], stopped.losses[:, :4])
+    assert not (tmp_path / "hosts" / "run0").exists()
     assert second["results"] == {}
     assert second["outlasted_scoring"]  # or JAX would abort the first, five minutes later
     assert [report["caches_programs"] for report in (eight, hosts, second)] == [True, False, False]

@@ -9,7 +9,7 @@ import optax
 import pytest
 
 from camojax import load_recogniser
-from camojax.devices import Devices, chunk_loop
+from camojax.devices import Devices
 from camojax.ops.platforms import lowering_for
 from camojax.painting.flat import paint_face
 from camojax.patterns.bands import MAX_WIDTH, MIN_WIDTH, Bands
@@ -18,9 +18,9 @@ from camojax.patterns.space import concatenate, take, unstack
 from camojax.recognisers.recogniser import BuiltInNetwork, cast_to_bf16
 from camojax.runtime import hoisting
 from camojax.runtime.autotune import choose_chunk, faces_that_fit, models_for_bfloat16
-from camojax.runtime.gradients import Gradients
+from camojax.runtime.gradients import MARGINS, Gradients, MarginGradient
 from camojax.runtime.populations import count_evaluations, init_populations, run_populations, standings
-from camojax.search.objective import MarginGradient, Samples
+from camojax.search.losses import mean_margin
 from camojax.sweep.surfaces import surfaces
 from tests.tiny_search import faces, make_task, run, target, tiny_recogniser
 
@@ -81,11 +81,13 @@ def test_a_loss_of_ones_own_has_the_gradient_of_finite_differences():
     gradients, patterns = Gradients(task, task.populations[0], Devices.every(2)), task.starts[0]
 
     def evaluate(colours):
-        return gradients(Samples(patterns._replace(colours=colours), np.arange(2)))
+        return gradients(patterns._replace(colours=colours), 0, 1, [0, 1])
 
     scores, gradient = evaluate(patterns.colours)
+    plain = Gradients(replace(task, loss=mean_margin), task.populations[0], Devices.every(2))
+    margins = [plain(patterns, 0, 1, [model])[0].loss for model in (0, 1)]
     np.testing.assert_allclose(
-        scores.loss, scores.margins.max(1) + 1e-3 * patterns.colours.mean((1, 2)), rtol=1e-5
+        scores.loss, np.max(margins, 0) + 1e-3 * patterns.colours.mean((1, 2)), rtol=1e-5
     )
     nudge = np.random.default_rng(0).normal(size=patterns.colours.shape).astype(np.float32)
     up, down = (evaluate(patterns.colours + sign * nudge)[0].loss for sign in (1, -1))
@@ -204,8 +206,8 @@ def test_a_nan_neither_wins_nor_counts_as_unrecognised_nor_spreads():
 def test_a_search_that_is_left_at_any_yield_ends_the_same():
     task = make_task((70, 3, 8, 0.2), (3, 20, 2, 0.1))
     whole, pieces = run(task), init_populations(task)[0]
-    for yields in range(1, 16):
-        list(zip(range(yields), run_populations(task, [pieces], Devices.every(4)), strict=False))
+    for yields in (1, 30, 75, 80, 75, 3, 5, 100):
+        list(zip(range(yields), run_populations(task, [pieces], Devices.every(4), seconds=0), strict=False))
     jax.tree.map(np.testing.assert_array_equal, whole, pieces)
 
 
@@ -227,14 +229,10 @@ def test_chunks_on_an_accelerator_divide_a_step_evenly():
 
 def test_the_search_lowers_for_a_tpu():
     scout = cast_to_bf16(load_recogniser("scout"))
-    (block,) = Devices.every(8).deal((faces().crops[:8].astype("f"), target(scout).anchors_for(np.arange(8))))
-    leaves, tree = jax.tree.flatten((scout.weights, block.items, block.counts))
-
-    def program(*leaves):
-        return chunk_loop("tpu")(MarginGradient(scout.network), block.devices, *tree.unflatten(leaves))
-
+    program = Devices.every(4).program(MARGINS, MarginGradient(scout.network))
+    inputs = (scout.weights, target(scout).all_anchors), (faces().crops[:8].astype("f"), np.arange(8))
     with lowering_for("tpu"):
-        text = jax.export.export(jax.jit(program), platforms=["tpu"])(*leaves).mlir_module()
+        text = program.trace(*inputs).lower(lowering_platforms=("tpu",)).as_text()
     assert "bf16" in text
     assert "stablehlo.convolution" in text
 
@@ -258,13 +256,11 @@ def test_diagonal_bands_stay_diagonal_on_both_sides():
 def test_weights_that_are_laid_out_once_give_the_same_gradients(monkeypatch):
     monkeypatch.setattr(hoisting, "LEAST_SIZE", 1000)
     scout, devices = load_recogniser("scout"), Devices.every(4)
-    items, margins = (
-        (faces().crops[:3].astype("f"), target(scout).anchors_for(np.arange(3, 6))),
-        MarginGradient(scout.network),
-    )
-    kernel, shared = hoisting.hoist(margins, None, devices, scout.weights, items)
+    items, margins = (faces().crops[:8].astype("f"), np.arange(3, 11)), MarginGradient(scout.network)
+    weights = scout.weights, target(scout).all_anchors
+    kernel, shared = hoisting.hoist(margins, None, devices, weights, items)
     assert len(shared[1]) > 2
-    ours, wanted = devices.map(kernel, shared, items), jax.jit(margins)(scout.weights, items)
+    ours, wanted = devices.program(MARGINS, kernel)(shared, items), jax.jit(margins)(weights, items)
     jax.tree.map(partial(np.testing.assert_allclose, rtol=2e-3, atol=1e-6), ours, wanted)
 
 

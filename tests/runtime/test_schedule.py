@@ -28,7 +28,7 @@ def test_scaling_gives_what_was_asked(preset, restarts, steps):
 
 def test_samples_and_learning_rates_by_hand():
     plan = Schedule((Round(8, 2, 1, 0.2), Round(2, 3, 4, 0.1)))
-    assert [plan.sample_indices(step).tolist() for step in (0, 1, 3)] == [[0], [1], [6, 7, 8, 9]]
+    assert plan.samples_before[[0, 1, 3, 4]].tolist() == [0, 1, 6, 10]
     adam, moves = default_optimiser(type("Plain", (Space,), {})(), ((2, 2), (3, 1))), []
     state = adam.init(0.0)
     for _ in range(5):
