@@ -16,7 +16,7 @@ FLAGS = {
     "preset": Flag(
         TEXT,
         "`quick` (default; a laptop), `thorough` (an accelerator), `paper` (Algorithm 1) or `personal` "
-        "(the default for one person's photos: regions at coverage 0.25 and opacity 0.85).",
+        "(the default for one person's photos: strokes, or regions with --coverage or with no light paint).",
     ),
     "variants": Flag(INTEGER, "For one person: that many patterns that are unlike each other."),
     "objective": Flag(TEXT, "`ensemble`: one pattern against all models. `each`: restarts on each model."),

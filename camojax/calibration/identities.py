@@ -38,7 +38,7 @@ _SHOWN = 5
 
 
 def portrait_embeddings(cache: CleanEmbeddings) -> Embeddings:
-    """The built-in portraits, who are strangers to any user."""
+    """Returns the embeddings of the built-in portraits, who are strangers to any user."""
     portraits = vary_portraits(count=1)
     return cache(portraits, np.arange(len(portraits.names)))
 
@@ -56,7 +56,7 @@ def check_identities(recognisers: Sequence[Recogniser], split: Split) -> Split:
     trained = [recogniser for recogniser in recognisers if not recogniser.random_init]
     if not trained or len(photos) < 3 or split.built_in or (listed and in_folders):
         return split
-    checker = _choose_checker(trained)
+    checker = choose_checker(trained)
     cache = CleanEmbeddings(checker)
     embeddings = cache(faces, photos)
     strangers = embeddings @ portrait_embeddings(cache).T
@@ -65,9 +65,9 @@ def check_identities(recognisers: Sequence[Recogniser], split: Split) -> Split:
     is_sound = checker.name == CHECKER and not checker.user_preprocessing
     if is_sound and not listed and high < (checker.threshold or 0):
         raise InputError(
-            f"The folders of --faces are not one a person: by {CHECKER}, most photos do not match the others "
-            "in their folder even unpainted. Give the folder that holds the people's folders, or say who is "
-            "who with an identity file or a pair list in --pairs."
+            f"A folder of --faces holds several people: by {CHECKER}, most photos do not match the others "
+            "in their folder even unpainted. Put each person's photos in a folder of their own, or say who "
+            "is who with an identity file or a pair list in --pairs."
         )
     halfway, spread = (floor + high) / 2, float(strangers.std())
     threshold = min(halfway, floor + 4 * spread if checker.threshold is None else checker.threshold)
@@ -91,17 +91,17 @@ def check_identities(recognisers: Sequence[Recogniser], split: Split) -> Split:
         check_preprocessing(checker, faces, pairs)
         raise InputError(
             f"By {checker.name}, {strays.sum()} of {len(photos)} photos do not match the others in their "
-            f"folder even unpainted ({_listing([faces.names[i] for i in photos[strays]])}): give each person "
+            f"folder even unpainted ({listing([faces.names[i] for i in photos[strays]])}): give each person "
             "a folder that holds nobody else. If they have one already, use another model."
         )
     return _set_aside(split, photos[strays]) if strays.any() else split
 
 
-def _choose_checker(recognisers: Sequence[Recogniser]) -> Recogniser:
-    if full := [recogniser for recogniser in recognisers if not recogniser.teachers]:
-        return next((recogniser for recogniser in full if recogniser.name == CHECKER), full[0])
+def choose_checker(recognisers: Sequence[Recogniser]) -> Recogniser:
+    """Returns the model that says who is who. It does not depend on the order of the models."""
+    best = min(recognisers, key=lambda each: (bool(each.teachers), each.name != CHECKER, each.name))
     asset = ZOO[CHECKER].download
-    return load_recogniser(CHECKER) if asset and find_on_disk(asset) else recognisers[0]
+    return load_recogniser(CHECKER) if best.teachers and asset and find_on_disk(asset) else best
 
 
 def _albums(people: Indices) -> list[Indices]:
@@ -162,7 +162,7 @@ def _set_aside(split: Split, strays: Indices) -> Split:
     parts = {name: without(getattr(split, name)) for name in PARTS}
     if not all(pairs.same.any() for pairs in parts.values()):
         raise InputError(
-            f"Some photos do not match the others in their folder even unpainted ({_listing(names)}), and "
+            f"Some photos do not match the others in their folder even unpainted ({listing(names)}), and "
             "too few are left without them: take them out of --faces, or add more photos of each person."
         )
     what = "Photos set aside, as they do not match the others in their folder unpainted"
@@ -171,13 +171,14 @@ def _set_aside(split: Split, strays: Indices) -> Split:
 
 def _changed(split: Split, pairs: Pairs, parts: dict[str, Pairs], what: str, **found: list[str]) -> Split:
     faces, (names,) = split.faces, found.values()
-    note(f"{what}: {_listing(names)}.")
+    note(f"{what}: {listing(names)}.")
     notes = (*split.notes, f"{what}: {len(names):,}.")  # these go into files for sharing, so they name nobody
     counts = {name: count_pairs(faces, part) for name, part in parts.items()}
     description = split.description | counts | found | {"people": len(np.unique(faces.people))}
     return replace(split, pairs=pairs, **parts, description=description, notes=notes)
 
 
-def _listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str]) -> str:
+    """Lists the first few names, and counts the rest."""
     more = f"; and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return "; ".join(names[:_SHOWN]) + more

@@ -1,6 +1,7 @@
 """What `--faces` and `--pairs` name, as faces and as a split."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def load_split(
     protocol: str = "held-out",
     seed: int = 0,
     preparation: Preparation = Preparation(),
+    select: Callable[[Faces], Faces] = lambda faces: faces,
 ) -> Split:
     """Faces, and their pairs for the search, for validation and for the test.
 
@@ -53,6 +55,7 @@ def load_split(
             pairs.txt among the faces, that is everybody with two photos or more.
         seed: Draws the pairs where there is no list. It moves nobody between the parts.
         preparation: How photos become crops and masks.
+        select: Where there is no pair list, it may replace or drop faces before they are paired.
     """
     require_choice("protocol", protocol, PROTOCOLS)
     require_range("seed", seed, 0, 2**63 - 1)
@@ -71,7 +74,7 @@ def load_split(
             loaded, parts = _split_by_list(source, found, seed, protocol, preparation, papers_set)
         else:
             source = source.with_identities(found) if found and not given else source
-            loaded = prepare_source(source, preparation)
+            loaded = select(prepare_source(source, preparation))
             parts = split_drawn(loaded, seed, everybody=protocol == "paper")
             parts = parts._replace(notes=(*_layout_notes(source), *parts.notes))
     notes = list(parts.notes)

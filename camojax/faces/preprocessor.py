@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import UInt8
 
 from camojax.errors import InputError, require_choice
 from camojax.faces.alignment import Photo, drift, zoom_of
@@ -123,11 +124,15 @@ class FacePreprocessor:
                 record["mask"] = read_mask(mask_file)
             except UnusablePhoto as error:
                 return f"its mask {mask_file} cannot be used ({error.reason})"
-        elif parser := self._load_parser():
-            record["mask"] = parser(photo, aligned.transform)
         else:
-            record["mask"] = mesh_mask(record["mesh"]) if self._find_mesh else self._drawn
+            record["mask"] = self.mask_of(photo, aligned, record["mesh"] if self._find_mesh else None)
         return record.tobytes() if record["mask"].any() else "no skin was found"
+
+    def mask_of(self, photo: Photo, aligned: Aligned, mesh: Mesh | None) -> UInt8[np.ndarray, "112 112"]:
+        """The crop's skin mask: the parser's, the mesh's or the drawn one."""
+        if parser := self._load_parser():
+            return parser(photo, aligned.transform)
+        return self._drawn if mesh is None else mesh_mask(mesh)
 
     def skin_in(self, photo: Photo, aligned: Aligned) -> Mask:
         """Where paint may go in the whole photo: the mesh's mask or the drawn one, clear of the eyes."""

@@ -1,1 +1,1 @@
-"""A pattern for one person: its search, its cross-validation, and the answer in words."""
+"""A pattern for one person: its searches, and the cross-validation that says how well it works."""

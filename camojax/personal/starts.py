@@ -1,7 +1,6 @@
 """Where a personal search starts: the published patterns, in one person's paints and within their zones."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -11,54 +10,105 @@ from jaxtyping import Float
 from camojax.patterns.colours import LUMA, nearest_paints
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.pictures import REACH, grid
-from camojax.patterns.regions import Fields, Regions
+from camojax.patterns.regions import Regions
 from camojax.patterns.shapes import Shapes
-from camojax.patterns.space import unstack
+from camojax.patterns.space import Space, unstack
 from camojax.patterns.storage import PUBLISHED, NamedPattern, load_patterns
+from camojax.patterns.strokes import Strokes
 from camojax.patterns.zones import MASK_SIDE, mean_skin
+from camojax.types import Params
 
 
 class Start(NamedTuple):
     """A pattern to start from, and the published one that it was fitted to."""
 
-    fields: Fields
+    params: Params
     source: NamedPattern | None = None
 
 
 def published_patterns() -> list[NamedPattern]:
-    """Every published pattern, with free shapes first."""
-    patterns = load_patterns(sorted(PUBLISHED.glob("*.json"), key=lambda path: path.stem))
-    return sorted(patterns, key=lambda named: not isinstance(named.space, Regions))
+    """Returns every published pattern: regions, then strokes from fewest to most, and then bands."""
+
+    def place(named: NamedPattern) -> float:
+        if isinstance(named.space, Strokes):
+            return named.space.strokes
+        return 0 if isinstance(named.space, Regions) else np.inf
+
+    return sorted(load_patterns(sorted(PUBLISHED.glob("*.json"), key=lambda path: path.stem)), key=place)
 
 
-def fit_starts(space: Regions, published: Sequence[NamedPattern], count: int) -> list[Start]:
-    """The published shapes in the nearest paints, the first of them in each other paint, then any bands.
+def ladder(published: Sequence[NamedPattern]) -> list[NamedPattern]:
+    """Returns those of the published patterns that are laid on thickly, from least paint to most."""
+    return [named for named in published if named.opacity >= Strokes.default_opacity]
+
+
+def fit_starts(space: Space, published: Sequence[NamedPattern], count: int) -> list[Start]:
+    """Returns the published patterns that suit the space, in its paints, and then random ones."""
+    if isinstance(space, Regions):
+        starts = _fit_shapes(
+            space, [named for named in published if not isinstance(named.space, Strokes)], count
+        )
+    else:
+        fitted = fit_published(space, published, space.default_opacity)
+        starts = [Start(fitted[named.name].pattern, named) for named in published if named.name in fitted]
+    return starts[:count] + random_starts(space, starts, 0, count - len(starts))
+
+
+def random_starts(space: Space, like: Sequence[Start], seed: int | list[int], count: int) -> list[Start]:
+    """Returns the space's own random starts, in the paints of the first of `like` if there is one."""
+    drawn = unstack(space.starts(np.random.default_rng(seed), count)) if count > 0 else []
+    return [Start(each._replace(colours=like[0].params.colours) if like else each) for each in drawn]
+
+
+def stack(starts: Sequence[Start]) -> Params:
+    """Returns the starts as one batch."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *(start.params for start in starts))
+
+
+def fit_published(space: Space, published: Sequence[NamedPattern], opacity: float) -> dict[str, NamedPattern]:
+    """Returns the published patterns of the space's own kind, in its paints and zones, by their old names."""
+    fitted = {}
+    for named in published:
+        pattern: Params
+        if isinstance(space, Regions) and isinstance(named.space, Regions):
+            pattern = _redraw(space, named)
+        elif (
+            isinstance(space, Strokes)
+            and isinstance(named.space, Strokes)
+            and space.strokes == named.space.strokes
+        ):
+            pattern = space.recolour(named.pattern)
+        else:
+            continue
+        origin = {"fitted_from": named.name, "finished": True}
+        fitted[named.name] = NamedPattern(
+            f"{named.name}-fitted",
+            space.around(pattern),
+            pattern,
+            opacity,
+            named.searched_on,
+            named.seen,
+            origin,
+        )
+    return fitted
+
+
+def _fit_shapes(space: Regions, published: Sequence[NamedPattern], count: int) -> list[Start]:
+    """Returns the published shapes in the nearest paints, the first in each other paint, then any bands.
 
     No gradient takes a colour from light to dark, so only restarts can find the paint that suits a skin.
     """
     shapes = max(1, sum(isinstance(named.space, Regions) for named in published))
     starts = [_fit(space, named) for named in published[: min(shapes, count)]]
     paints = _far_apart(space)
-    used = np.asarray(nearest_paints(starts[0].fields.colours[0], paints))
+    used = np.asarray(nearest_paints(starts[0].params.colours[0], paints))
     others = paints[(paints != used[None]).any(axis=1)]
     starts += [_fit(space, published[0], paint) for paint in others[: count - len(starts)]]
-    starts += [_fit(space, named) for named in published[shapes:][: count - len(starts)]]
-    return starts + random_starts(space, starts[0], 0, count - len(starts))
+    return starts + [_fit(space, named) for named in published[shapes:][: count - len(starts)]]
 
 
-def random_starts(space: Regions, like: Start, seed: int | list[int], count: int) -> list[Start]:
-    """Faint blobs in the paints of another start."""
-    drawn = unstack(space.starts(np.random.default_rng(seed), count)) if count else []
-    return [Start(fields._replace(colours=like.fields.colours)) for fields in drawn]
-
-
-def stack(starts: Sequence[Start]) -> Fields:
-    """As a batch, with a row for each."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *(start.fields for start in starts))
-
-
-def fit_published(space: Regions, named: NamedPattern, opacity: float) -> NamedPattern:
-    """A published pattern of free shapes in the nearest paints, redrawn only if the space rules it out."""
+def _redraw(space: Regions, named: NamedPattern) -> Shapes:
+    """Returns published shapes in the nearest paints. They are redrawn only if the space rules them out."""
     shapes = named.pattern
     painted = named.overlay.render(*grid(MASK_SIDE, REACH), 0)[..., 3] > 0.9
     if (
@@ -66,18 +116,12 @@ def fit_published(space: Regions, named: NamedPattern, opacity: float) -> NamedP
         and len(space.paints(shapes)) <= space.colours
         and not (space.symmetric or (painted & space.zones.bare).any())
     ):
-        shapes = Shapes(_in_palette(space, shapes.colours), shapes.outlines)
-    else:
-        shapes = space.finalise(_fit(space, named).fields)
-    origin = {"fitted_from": named.name, "finished": True}
-    name = f"{named.name}-fitted"
-    return replace(
-        named, name=name, space=space.around(shapes), pattern=shapes, opacity=opacity, origin=origin
-    )
+        return Shapes(_in_palette(space, shapes.colours), shapes.outlines)
+    return space.finalise(_fit(space, named).params)
 
 
 def _fit(space: Regions, named: NamedPattern, paint: np.ndarray | None = None) -> Start:
-    """With `paint`, all of it is in that. Paints that it does not use start as bare skin."""
+    """Turns a pattern into regions, all in `paint` if that is given. Spare paints start unused."""
     labels, colours = _label(named, space)
     labels, colours = (labels, _in_palette(space, colours)) if paint is None else (labels > 0, paint[None])
     spare = [each for each in _far_apart(space) if not (each[None] == colours).all(axis=1).any()]
@@ -90,7 +134,7 @@ def _in_palette(space: Regions, colours: np.ndarray) -> np.ndarray:
 
 
 def _label(named: NamedPattern, space: Regions) -> tuple[np.ndarray, Float[np.ndarray, "paints 3"]]:
-    """Which paint goes where. Of a pattern that covers too much, the darkest paints are kept."""
+    """Returns which paint goes where. A pattern that covers too much keeps only its darkest paints."""
     rgba = named.overlay.render(*grid(MASK_SIDE, REACH), 1 / MASK_SIDE)
     colours = np.unique(np.asarray(named.space.paints(named.pattern)), axis=0)
     colours = colours[np.argsort(colours @ LUMA)]
@@ -102,7 +146,7 @@ def _label(named: NamedPattern, space: Regions) -> tuple[np.ndarray, Float[np.nd
 
 
 def _far_apart(space: Regions, most: int = 16) -> Float[np.ndarray, "paints 3"]:
-    """The darkest paint, then each time the one least like those before it."""
+    """Returns the darkest paint, and then each time the one least like those before it."""
     paints = np.unique((space.palette or load_palette("face-paint")).colours, axis=0)
     order = [int(np.argmin(paints @ LUMA))]
     while len(order) < min(most, len(paints)):

@@ -1,4 +1,4 @@
-"""Data augmentation: a few photos as many views, so that a pattern does not fit one pose or one light."""
+"""Data augmentation: turns a few photos into many views, so that a pattern fits more than one sitting."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from camojax.runtime.autotune import CHECKED_FACES
 from camojax.sweep.surfaces import surfaces
 from camojax.types import CROP, Crops, Indices, Masks
 
-VIEWS = 128  # however many photos there are, so that one compiled program serves every search
+# A step takes eight views and one model. With a prime number of steps to a pass, each model meets every view.
+VIEWS = 8 * 31
 TURN, ZOOM, SHIFT = 3, 0.03, 1.5  # degrees, a share and crop pixels: about a detector's error
 EXPOSURES, SIDE_LIGHT, TINT = (-0.45, 0.15), 0.6, 0.06  # powers of two, on pixel levels
 
@@ -28,9 +29,9 @@ class Views(NamedTuple):
 
 
 def augment(faces: Faces, photos: Indices, rng: np.random.Generator) -> Views:
-    """The photos in turn, each time relit, slightly misaligned, and half of the time mirrored.
+    """Returns the photos in turn, each time relit, slightly misaligned, and half of the time mirrored.
 
-    The first few are as they were, since the search's precision is checked on them.
+    The first few views are unchanged, since the search's precision is checked on them.
     """
     if not (turned := too_turned(faces, photos)).all():
         photos = photos[~turned]

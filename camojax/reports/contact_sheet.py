@@ -3,15 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from camojax.faces.collection import Faces
+from camojax.faces.paintable import paintable_masks
 from camojax.study.paint_check import PaintCheck
 from camojax.study.results import Study
 from camojax.study.wording import outcome
-from camojax.types import CROP
+from camojax.types import CROP, Indices
 
 MOST_FACES = 120
 COLUMNS = 12
@@ -30,6 +32,12 @@ def contact_sheet(faces: Faces) -> Image.Image:
         tinted = faces.crops[index] * (1 - cover) + _TINT * cover
         tiles.append((tinted.round().astype(np.uint8), [faces.names[index]]))
     return _sheet(tiles)
+
+
+def album_sheet(faces: Faces, album: Indices) -> Image.Image:
+    """Returns the faces that a personal sweep used, tinted where paint may go."""
+    names, masks = tuple(faces.names[index] for index in album), paintable_masks(faces, album)
+    return contact_sheet(replace(faces, names=names, crops=faces.crops[album], masks=masks))
 
 
 def study_sheets(study: Study) -> Iterator[Image.Image]:

@@ -12,7 +12,7 @@ from camojax.patterns.storage import NamedPattern
 from camojax.personal.results import PersonalResults
 from camojax.reports.charts import histogram_charts, restart_charts
 from camojax.reports.evaluation_tables import evaluation_tables
-from camojax.reports.personal_tables import personal_tables
+from camojax.reports.personal import personal_tables
 from camojax.reports.restarts import Restart
 from camojax.reports.study_tables import study_tables
 from camojax.reports.tables import PAINTS, summary_tables

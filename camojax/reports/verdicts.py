@@ -6,7 +6,6 @@ from typing import NamedTuple
 from camojax.errors import InputError
 from camojax.files.reading import read_json
 from camojax.patterns.storage import NamedPattern, named_from_json, named_to_json
-from camojax.personal.wording import GET_THE_GUIDE
 from camojax.runtime.run_folder import RESULTS
 
 
@@ -30,9 +29,11 @@ def find_verdict(path: Path, named: NamedPattern) -> Verdict | None:
         for place, (name, entry) in enumerate(entries.items()):
             if named_to_json(named_from_json(name, entry["pattern"])) == named_to_json(named):
                 others = entries.keys() - {name}
-                sentences = (entry if place else results)["verdict"]
+                sentences = (entry if place or "personal" in results else results)["verdict"]
+                if "personal" in results and "determined" not in results:
+                    sentences = sentences[:1]  # 0.3.0 went on to name the run's path.
                 return Verdict(
-                    [text for text in sentences if not text.startswith(GET_THE_GUIDE)],
+                    list(sentences),
                     [text for text in results["warnings"] if not any(other in text for other in others)],
                     faces["source"],
                     faces["people"],

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from camojax.calibration.models import calibrate_all
+from camojax.calibration.wearer import find_wearer
 from camojax.console import note
 from camojax.errors import InputError, require_range
 from camojax.evaluation.adversary import FEWEST_PEOPLE, MOST_PEOPLE, PEOPLE, Adversary
@@ -21,7 +23,7 @@ from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import as_json, write_bytes, write_json, write_png
 from camojax.patterns.storage import load_patterns, named_to_json
-from camojax.personal.folds import every_photo_a_test
+from camojax.personal.folds import every_photo_a_test, is_one_person
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.charts import evaluation_charts
 from camojax.reports.evaluation_tables import evaluation_tables
@@ -33,7 +35,6 @@ from camojax.scoring.judge import choose_scorer
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields
-from camojax.workflows.personalising import is_one_person
 
 MAX_PATTERNS = 128
 MAX_OPACITIES = 20
@@ -82,7 +83,10 @@ def evaluate(
     later_stages = {str(folder): read_stage(folder) for folder in folders}
     own_groups = read_groups(user_path(groups)) if groups else None
     recognisers = load_recognisers(models)
-    split = load_split(faces, pairs=pairs, protocol=protocol, seed=seed, preparation=preparation)
+    wearer = partial(find_wearer, recognisers, preparation)
+    split = load_split(
+        faces, pairs=pairs, protocol=protocol, seed=seed, preparation=preparation, select=wearer
+    )
     unmasked = Preparation(detector=preparation.detector, aligned=preparation.aligned, skin="drawn")
     others = load_faces(distractors, unmasked) if distractors else None
     calibrated, split = calibrate_all(recognisers, split)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from camojax.calibration.models import CalibratedModel, calibrate_all
+from camojax.calibration.wearer import find_wearer
 from camojax.console import note
 from camojax.errors import InputError, require_range
 from camojax.evaluation.summary import Headline, SweepResults, summarise
@@ -20,6 +21,9 @@ from camojax.files.hashing import hash_values
 from camojax.files.outputs import claim_output
 from camojax.files.reading import read_json
 from camojax.files.writing import as_json
+from camojax.personal.folds import is_one_person
+from camojax.personal.preset import PERSONAL, may_be_personal, personal_defaults
+from camojax.personal.searches import Searches
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.recogniser import Recogniser
 from camojax.recognisers.specs import parse_specs
@@ -43,13 +47,7 @@ from camojax.sweep.winners import choose_winners, finalists
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.options import take_fields
-from camojax.workflows.personalising import (
-    PERSONAL,
-    PersonalSweep,
-    is_one_person,
-    may_be_personal,
-    personal_defaults,
-)
+from camojax.workflows.personalising import personal_sweep
 from camojax.workflows.seeds import sweep_seeds
 from camojax.workflows.sweep_folder import with_cost, write_best, write_results, write_winners
 
@@ -129,8 +127,8 @@ def _one_sweep(
     personal = "variants" in given or str(given.get("preset")).lower() == PERSONAL
     undecided = not personal and may_be_personal(given)
 
-    def settle(personal: bool, **defaults: Any) -> Settings:
-        return make_settings(**(personal_defaults(given) if personal else {}) | defaults | options)
+    def settle(personal: bool, resumed: Sequence[str] | None = None, **defaults: Any) -> Settings:
+        return make_settings(**(personal_defaults(given, resumed) if personal else {}) | defaults | options)
 
     with configured_jax(), ExitStack() as cleanup:
         try:
@@ -147,7 +145,8 @@ def _one_sweep(
         earlier = parse_record(stored) if stored else None
 
         def resolve(**of_faces: Any) -> tuple[Settings, RunRecord]:
-            settings = settle(personal, **of_faces, **_inherited(earlier))
+            resumed = earlier.flags["families"] if earlier and earlier.flags["preset"] == PERSONAL else None
+            settings = settle(personal, resumed, **of_faces, **_inherited(earlier))
             flags = settings.flags | {"protocol": protocol, "precision": precision}
             flags |= {"variants": variants} if personal else {}
             record = RunRecord(flags, sorted(options), earlier.schedule if earlier else settings.schedule)
@@ -162,7 +161,10 @@ def _one_sweep(
             preparation = replace(preparation, skin="mesh")  # paint needs a mesh to turn with the head
         recognisers = load_recognisers(models)
         settings.check_for(len(recognisers))
-        split = load_split(faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation)
+        wearer = partial(find_wearer, recognisers, preparation)
+        split = load_split(
+            faces, pairs=pairs, protocol=protocol, seed=settings.seed, preparation=preparation, select=wearer
+        )
         if earlier and earlier.inputs.get(FACES) != split.description["hash"] and protocol == "paper":
             # A run that began on the list's own pairs, as those of 0.2.0 did, keeps to them.
             listed = split.description["pair_list"]
@@ -193,8 +195,10 @@ def _one_sweep(
         results: SweepResults
         try:
             if personal and folder:
-                own = PersonalSweep(folder, settings, record, search, on_step)
-                results = own.run(calibrated, split, scorer, time.monotonic() - started)
+                searches = Searches(
+                    folder, settings, record, search, on_step, partial(write_best, folder.path)
+                )
+                results = personal_sweep(searches, calibrated, split, scorer, time.monotonic() - started)
             else:
                 task = make_task(settings, calibrated, split)
                 prepared = time.monotonic() - started

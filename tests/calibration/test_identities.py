@@ -87,7 +87,7 @@ def test_folders_of_many_people_are_blamed_before_the_model(data, assets, tmp_pa
     for n, photo in enumerate(sorted((data / "lfw/aligned").glob("A*/*_0001.jpg"))[:16]):
         (path := tmp_path / name.format(n=n, half=n // 8)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(photo, path)
-    with pytest.raises(InputError, match=r"^The folders of --faces are not one a person"):
+    with pytest.raises(InputError, match=r"^A folder of --faces holds several people"):
         calibrate_all([load_recogniser("scout")], load_split(tmp_path, preparation=CROPS))
 
 

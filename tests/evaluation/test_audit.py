@@ -2,12 +2,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from camojax.reports.audit_tables import comparison_table, sensitivity_table
 
 from camojax import InputError, workflows
 from camojax.calibration.models import calibrate
 from camojax.evaluation.audit import PAPER_FLAT, compare_with_paper, mean_rate, measure_sensitivity
 from camojax.painting.assumptions import ASSUMPTIONS
+from camojax.reports.audit_tables import comparison_table, sensitivity_table
 from camojax.scoring.judge import Judge
 from tests.toy_faces import LOUD, toy_recogniser, toy_split
 from tests.toy_paint import Bars

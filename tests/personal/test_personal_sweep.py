@@ -11,8 +11,8 @@ from camojax.faces.portraits import vary_portraits
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.storage import named_to_json
 from camojax.patterns.zones import MASK_SIDE, Zones
+from camojax.personal import preset, searches
 from camojax.reports.verdicts import find_verdict
-from camojax.workflows import personalising
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import write_crops
 
@@ -36,14 +36,45 @@ def sweep(faces, out, **flags):
 
 @pytest.fixture(scope="module")
 def finished(selfies, tmp_path_factory):
-    folder, tasks, make = tmp_path_factory.mktemp("run"), [], personalising.make_personal_task
+    folder, tasks, make = tmp_path_factory.mktemp("run"), [], searches.make_personal_task
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(personalising, "make_personal_task", lambda *given: tasks.append(given) or make(*given))
+        patch.setattr(searches, "make_personal_task", lambda *given: tasks.append(given) or make(*given))
         return folder, sweep(selfies, folder, palette=PAINTS, avoid="forehead"), tasks
 
 
-def test_one_persons_photos_get_marks_in_their_paints_and_zones(finished):
+def test_one_persons_photos_get_strokes_in_their_paints_and_zones(finished):
     folder, results, _ = finished
+    assert results["settings"].items() >= {"preset": "personal", "families": ["strokes"]}.items()
+    (best,) = load_patterns(folder)
+    assert {tuple(colour) for colour in best.space.paints(best.pattern)} <= set(
+        map(tuple, best.palette.colours)
+    )
+    cover = best.overlay.render(*grid(MASK_SIDE, REACH), 0)[..., 3]
+    assert cover[Zones(("forehead",)).bare].mean() < 0.01 and best.opacity == 0.85
+    assert find_verdict(folder, best).sentences == [s for s in results["verdict"] if "get the guide" not in s]
+    assert (folder / "contact-sheet.jpg").stat().st_mode & 0o077 == 0
+
+
+def test_the_order_of_the_models_does_not_matter(selfies, finished, tmp_path):
+    models = [tiny_recogniser(1), tiny_recogniser(0)]
+    results = sweep(selfies, tmp_path, palette=PAINTS, avoid="forehead", models=models)
+    assert results["personal"] == finished[1]["personal"] and results["verdict"] == finished[1]["verdict"]
+    assert (tmp_path / "best.json").read_text() == (finished[0] / "best.json").read_text()
+
+
+def test_a_run_that_began_as_marks_resumes_as_marks_with_its_order_of_models(selfies, tmp_path):
+    flags = {"palette": PAINTS, "avoid": "forehead", "models": [tiny_recogniser(1), tiny_recogniser(0)]}
+    with pytest.raises(KeyboardInterrupt):
+        sweep(
+            selfies, tmp_path, coverage=0.25, on_step=lambda _: os.kill(os.getpid(), signal.SIGINT), **flags
+        )
+    # As 0.3.0 left it, where marks were the default.
+    record = json.loads((tmp_path / "run.json").read_text())
+    record["given"].remove("coverage")
+    del record["inputs"]["the order of the models"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    folder, results = tmp_path, sweep(selfies, tmp_path, **flags)
+    assert [fold["left_out"] for fold in results["personal"]["folds"]] == ["tiny1", "tiny0"] * 2
     assert results["settings"].items() >= {"preset": "personal", "coverage": 0.25, "opacity": 0.85}.items()
     (best,) = load_patterns(results["out"])
     assert named_to_json(best) == named_to_json(load_patterns(folder / "best.json")[0])
@@ -51,7 +82,6 @@ def test_one_persons_photos_get_marks_in_their_paints_and_zones(finished):
     assert {tuple(colour) for colour in best.pattern.colours} <= set(map(tuple, best.palette.colours))
     cover = best.overlay.render(*grid(MASK_SIDE, REACH), 0)[..., 3]
     assert cover[Zones(("forehead",)).bare].mean() < 0.01
-    assert find_verdict(folder, best).sentences == [s for s in results["verdict"] if "get the guide" not in s]
 
 
 def test_every_photo_is_a_test_once_and_no_part_of_its_search(finished):
@@ -59,8 +89,8 @@ def test_every_photo_is_a_test_once_and_no_part_of_its_search(finished):
     folds, names = results["personal"]["folds"], tasks[0][1][0].faces.names
     assert sorted(name for fold in folds for name in fold["photos"]) == sorted(names)
     assert [fold["left_out"] for fold in folds] == ["tiny0", "tiny1"] * 2
-    assert len(tasks[0][2]) == 5 and len(tasks[0][1]) == 2
-    for fold, (_, models, photos, _, _) in zip(folds, tasks[1:], strict=True):
+    assert len(tasks[0][3]) == 5 and len(tasks[0][1]) == 2
+    for fold, (_, models, _, photos, _, _) in zip(folds, tasks[1:], strict=True):
         assert {names[index] for index in photos} == set(names) - set(fold["photos"])
         assert {model.name for model in models} == {"tiny0", "tiny1"} - {fold["left_out"]}
 
@@ -72,11 +102,11 @@ def test_the_answer_leads_and_the_next_step_follows(finished):
     assert results["verdict"][1].startswith("Next, ")
     assert results["personal"]["estimate"]["by_model"]["tiny0"] == results["estimates"]["tiny0"]["painted"]
     page = (folder / "report.html").read_text()
-    assert results["verdict"][0] in page and "chevrons" in page
+    assert results["verdict"][0] in page and "marks" in page
 
 
 def test_a_stopped_run_resumes_to_the_same_answer(selfies, finished, tmp_path, monkeypatch):
-    flags, search, calls = {"palette": PAINTS, "avoid": "forehead"}, personalising.PersonalSweep._search, []
+    flags, search, calls = {"palette": PAINTS, "avoid": "forehead"}, searches.Searches._search, []
     with pytest.raises(KeyboardInterrupt, match="Stopped and saved"):
         sweep(selfies, tmp_path, on_step=lambda _: os.kill(os.getpid(), signal.SIGINT), **flags)
 
@@ -86,7 +116,7 @@ def test_a_stopped_run_resumes_to_the_same_answer(selfies, finished, tmp_path, m
             raise KeyboardInterrupt
         return search(*given)
 
-    monkeypatch.setattr(personalising.PersonalSweep, "_search", stop_before_the_third)
+    monkeypatch.setattr(searches.Searches, "_search", stop_before_the_third)
     with pytest.raises(KeyboardInterrupt, match="Stopped and saved"):
         sweep(selfies, tmp_path, **flags)
     assert sweep(selfies, tmp_path, **flags)["personal"] == finished[1]["personal"]
@@ -124,7 +154,7 @@ def test_variants_are_each_scored_and_compared_with_each_other(selfies, tmp_path
     ],
 )
 def test_search_flags_keep_their_meaning(flags, expected):
-    assert personalising.may_be_personal({"faces": "selfies"} | flags) is expected
+    assert preset.may_be_personal({"faces": "selfies"} | flags) is expected
 
 
 @pytest.mark.parametrize(
@@ -134,6 +164,7 @@ def test_search_flags_keep_their_meaning(flags, expected):
         ({"preset": "personal", "families": "stripes"}, "drop --families"),
         ({"variants": 2, "preset": "quick"}, "drop the other preset"),
         ({"variants": 0}, "--variants"),
+        ({"restarts": 100_000}, "--restarts is 100000: give a value from 1 to 1,000"),
         ({"coverage": 7}, "--coverage"),
     ],
 )

@@ -1,110 +1,175 @@
-"""Measures personal patterns on LFW, by a model and on photos that their runs never had.
+"""Measures personal patterns on LFW, with a model and on photos that their runs never had.
 
 The models take turns to be left out, one for each person. CAMOJAX_PERSONAL overrides parts of `USUAL`, as in
-"people=20 part=test".
+"people=20 variants=10 part=test out=runs/quality". `variants` is how many of the people also get five variants.
+With `out`, each person's counts are saved there, and a second run goes on from them.
 """
 
 import itertools
+import json
 import os
 import shutil
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from camojax import load_patterns, load_recogniser, workflows
 from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.calibration.models import CalibratedModel
-from camojax.evaluation.same_paint import FALSE_MATCH_RATE
 from camojax.faces.collection import Pairs
-from camojax.faces.loading import load_faces
-from camojax.metrics.rates import recognised
+from camojax.faces.paintable import too_turned
+from camojax.faces.preparation import prepare_files
+from camojax.faces.preprocessor import Preparation
 from camojax.metrics.thresholds import false_accept_threshold
-from camojax.personal.starts import published_patterns
-from camojax.personal.variants import across_variants, embed_variants, linked
+from camojax.personal.searches import Searches
+from camojax.personal.starts import ladder, published_patterns
+from camojax.personal.tasks import embed_variants
+from camojax.personal.validation import across_variants, linked
 from camojax.scoring.judge import load_judge
+from camojax.scoring.scenes import render_texture
+from camojax.study.manifest import UNPAINTED, Shot
+from camojax.study.results import run_study
+from camojax.workflows import personalising
 
-USUAL = "people=4 variants=1 part=validation models=mobilefacenet,edgeface_xs,dlib,opencv-sface"
+USUAL = "people=4 variants=0 part=validation models=mobilefacenet,edgeface_xs,dlib,opencv-sface"
 FOLDS = {"validation": slice(4201, 4801), "test": slice(4801, 6001)}  # lines of pairs.txt
 LEAST_PHOTOS, MOST_PHOTOS, HELD_BACK = 6, 10, 2
+VARIANTS, STRANGERS, FALSE_MATCH_RATE = 5, 30, 0.01
 
 
-def lay_out(data, folder, part):
-    """Copies the photos of the people who have enough, and returns their names in a fixed shuffled order."""
+def find_albums(data, part):
+    """Returns the albums that are large enough in a fixed shuffled order, and a photo each of other people."""
     lines = (data / "lfw/photos/pairs.txt").read_text().splitlines()[FOLDS[part]]
     names = sorted({word for line in lines for word in line.split() if not word.isdigit()})
     albums = {name: sorted((data / "lfw/photos" / name).iterdir())[:MOST_PHOTOS] for name in names}
-    albums = {name: album for name, album in albums.items() if len(album) >= LEAST_PHOTOS}
-    for name, album in albums.items():
-        (folder / name).mkdir(parents=True)
-        for path in album:
-            shutil.copy(path, folder / name)
-    return np.random.default_rng(0).permutation(list(albums)).tolist()
+    large = [name for name in names if len(albums[name]) >= LEAST_PHOTOS]
+    strangers = [albums[name][0] for name in names if name not in large][:STRANGERS]
+    return [albums[name] for name in np.random.default_rng(0).permutation(large)], strangers
 
 
-def refitted(model, painted, strangers):
-    """At the threshold that 1 % of other people reach, when they wear another of this person's variants."""
-    impostors = across_variants(painted, strangers).ravel()
-    return replace(model, threshold=false_accept_threshold(impostors, FALSE_MATCH_RATE))
+def tally(outcomes):
+    return [int(np.sum(outcomes)), int(np.size(outcomes))]
 
 
-def share(outcomes):
-    outcomes = np.concatenate(outcomes)
-    return f"{outcomes.sum()} of {outcomes.size} ({outcomes.mean():.2f})"
+class Person:
+    """One person's photos, of which a sweep gets all but the last two, with all the models but one."""
+
+    def __init__(self, album, strangers, recognisers, left_out, folder):
+        paths, self.folder = (*album, *strangers), folder
+        people = [0] * len(album) + [1] * len(strangers)
+        self.faces = replace(prepare_files(paths, people=people), paths=paths)
+        self.album, self.strangers = (np.flatnonzero(self.faces.people == person) for person in (0, 1))
+        self.searched = [each for each in recognisers if each is not left_out]
+        calibrated = left_out, self.faces, left_out.threshold, "stored", None, CleanEmbeddings(left_out)
+        self.left_out = CalibratedModel(*calibrated, album=self.album)
+        (folder / "given").mkdir(parents=True, exist_ok=True)
+        for path in album[:-HELD_BACK]:
+            shutil.copyfile(path, folder / "given" / path.name)
+
+    def sweep(self, name, **flags):
+        return workflows.sweep(
+            faces=self.folder / "given", models=self.searched, out=self.folder / name, **flags
+        )
+
+    def on_new_photos(self, patterns):
+        """Counts the held-back photos that the left-out model recognises, at its own threshold."""
+        tests, judge = self.album[-HELD_BACK:], load_judge(self.faces, seed=1)
+        pairs = Pairs(tests, self.album[:HELD_BACK], tests >= 0, tests * 0)
+        overlays = [named.overlay for named in patterns.values()]
+        return {
+            f"{name}, left-out model, {operator}": tally(row)
+            for operator in ("standard", "determined")
+            for name, row in zip(
+                patterns, judge.score([self.left_out], pairs, overlays, operator).matched[0], strict=True
+            )
+        }
+
+    def measure_own(self, monkeypatch):
+        monkeypatch.setattr(personalising, "ladder", lambda _: [])  # It has no part in the answer's count.
+        answer = self.sweep("run")["personal"]
+        (best,) = load_patterns(self.folder / "run")
+        counts = self.on_new_photos({"own": best} | {p.name: p for p in ladder(published_patterns())})
+        counts[f"own, left-out model, determined, {self.left_out.name}"] = counts[
+            "own, left-out model, determined"
+        ]
+        rates = {
+            "the answer": answer["estimate"]["by_any"],
+            "the answer's left-out model": answer["left_out"],
+        }
+        counts |= {name: [rate["count"], rate["total"]] for name, rate in rates.items()}
+        counts["runs that recommend a published pattern"] = tally([bool(answer["fitted_from"])])
+        return counts | self.study(best, [name for fold in answer["folds"] for name in fold["photos"]])
+
+    def study(self, best, names):
+        """Gives `study` the run's photos as its judge painted them. None is compared with its own original."""
+        judge, texture, shots = load_judge(self.faces, seed=0), render_texture(best.overlay), []
+        for index in self.album:
+            if (path := self.faces.paths[index]).name in names:
+                painted = self.folder / f"painted-{index}.png"
+                Image.fromarray(judge.photograph(int(index), texture, best.opacity)).save(painted)
+                shots.append(Shot(path.name, path, {"person": "me", "pattern": UNPAINTED}))
+                shots.append(Shot(painted.name, painted, {"person": "me", "pattern": "best"}, path.name))
+        thresholds = {each.name: each.threshold for each in self.searched}
+        scores = run_study(shots, self.searched, thresholds, Preparation(), 0).scores
+        photos = [[each.photos[shot.name] for each in scores] for shot in shots[1::2]]
+        found = np.array([any(score.determined for score in photo) for photo in photos])
+        doubted = np.array([any(score.doubt for score in photo) for photo in photos])
+        return {"study, recognised": tally(found), "study, cannot tell": tally(doubted & ~found)}
+
+    def measure_variants(self, monkeypatch):
+        """Runs the searches for the variants, but not those of the folds, which only estimate their counts."""
+        run, variants = Searches.run, []
+
+        def without_folds(searches, models, split, scorer, folds, count):
+            variants.extend(run(searches, models, split, scorer, [], count)[0])
+            raise StopIteration
+
+        monkeypatch.setattr(Searches, "run", without_folds)
+        with pytest.raises(StopIteration):
+            self.sweep("variants", variants=VARIANTS)
+        judge, overlays = load_judge(self.faces, seed=1), [named.overlay for named in variants]
+        strangers = self.strangers[~too_turned(self.faces, self.strangers)]
+        own, others = (
+            embed_variants([self.left_out], judge, overlays, i)[0] for i in (self.album, strangers)
+        )
+        refitted = false_accept_threshold(across_variants(own, others).ravel(), FALSE_MATCH_RATE)
+        thresholds = {"its own threshold": self.left_out.threshold, "1 % of painted strangers": refitted}
+        return self.on_new_photos({f"variant {n}": named for n, named in enumerate(variants, 1)}) | {
+            f"two variants match, left-out model, {words}": tally(
+                linked(replace(self.left_out, threshold=threshold), own, self.album, self.album[-HELD_BACK:])
+            )
+            for words, threshold in thresholds.items()
+        }
 
 
 @pytest.mark.slow
-def test_personal_patterns_beat_the_published_ones(data, assets, tmp_path):
+def test_personal_patterns_beat_marks_and_the_answer_holds_in_a_study(data, assets, tmp_path, monkeypatch):
     wanted = dict(word.split("=") for word in f"{USUAL} {os.environ.get('CAMOJAX_PERSONAL', '')}".split())
+    out = Path(wanted.get("out", tmp_path)).absolute()
+    monkeypatch.setenv("CAMOJAX_CACHE", str(out / "cache"))
     recognisers = [
         load_recogniser(path if (path := data / "models" / f"{name}.onnx").exists() else name)
         for name in wanted["models"].split(",")
     ]
-    names = lay_out(data, tmp_path / "all", wanted["part"])[: int(wanted["people"])]
-    faces, variants, published = load_faces(tmp_path / "all"), int(wanted["variants"]), published_patterns()
-    everybody, judge = np.arange(len(faces.names)), load_judge(faces, seed=1)
-    models = [
-        CalibratedModel(each, faces, each.threshold, "stored", None, CleanEmbeddings(each), album=everybody)
-        for each in recognisers
-    ]
-    labels = [*(f"own {n + 1}" for n in range(variants)), *(named.name for named in published)]
-    outcomes, estimates = defaultdict(list), defaultdict(list)
-    for name, left_out in zip(names, itertools.cycle(models)):
-        album = everybody[[photo.startswith(f"{name}/") for photo in faces.names]]
-        (given := tmp_path / "given" / name).mkdir(parents=True)
-        for index in album[:-HELD_BACK]:
-            shutil.copy(faces.paths[index], given)
-        searched = [model.recogniser for model in models if model is not left_out]
-        results = workflows.sweep(faces=given, models=searched, variants=variants, out=tmp_path / name)
-        estimates["first line"].append(results["personal"]["estimate"]["by_any"]["rate"])
-        estimates["left-out model"].append(results["personal"]["left_out"]["rate"])
-        tests, overlays = (
-            album[-HELD_BACK:],
-            [p.overlay for p in (*load_patterns(tmp_path / name), *published)],
-        )
-        pairs = Pairs(tests, album[:HELD_BACK], np.ones(HELD_BACK, bool), np.zeros(HELD_BACK, int))
-        tables = judge.score(models, pairs, overlays).similarities
-        matched = {m: recognised(table, m.threshold) for m, table in zip(models, tables, strict=True)}
-        for label, row in zip(labels, matched.pop(left_out), strict=True):
-            outcomes[label, "left out"].append(row)
-            outcomes[label, f"left out, {left_out.name}"].append(row)
-        for label, rows in zip(labels, np.swapaxes([*matched.values()], 0, 1), strict=True):
-            outcomes[label, "searched on"].append(rows.ravel())
-            outcomes[label, "searched on, any"].append(rows.any(axis=0))
-        if variants > 1:
-            strangers = np.setdiff1d(everybody, album)[::4]
-            painted = (embed_variants(models, judge, overlays[:variants], i) for i in (album, strangers))
-            for model, own, others in zip(models, *painted, strict=True):
-                role = "left out" if model is left_out else "searched on"
-                for threshold, each in {"refitted": refitted(model, own, others), "own": model}.items():
-                    outcomes[f"linked at the {threshold} threshold", role].append(
-                        linked(each, own, album, tests)
-                    )
+    (albums, strangers), totals = find_albums(data, wanted["part"]), defaultdict(lambda: np.zeros(2, int))
+    for measure, people in ((Person.measure_own, "people"), (Person.measure_variants, "variants")):
+        for album, left_out in zip(albums[: int(wanted[people])], itertools.cycle(recognisers)):
+            folder = out / album[0].parent.name
+            if not (saved := folder / f"{measure.__name__}.json").exists():
+                with pytest.MonkeyPatch.context() as patch:
+                    counts = measure(Person(album, strangers, recognisers, left_out, folder), patch)
+                saved.write_text(json.dumps(counts))
+            for name, count in json.loads(saved.read_text()).items():
+                totals[name] += count
 
-    print(f"\n{wanted}", *(f"{key}: {share(rows)}" for key, rows in sorted(outcomes.items())), sep="\n")
-    print(
-        "The runs' own estimates:", {kind: round(float(np.mean(each)), 2) for kind, each in estimates.items()}
+    rates = {name: count / total for name, (count, total) in totals.items()}
+    lines = (
+        f"{name}: {count} of {total} ({rates[name]:.2f})" for name, (count, total) in sorted(totals.items())
     )
-    own, *others = (np.mean(outcomes[label, "left out"]) for label in (labels[0], *labels[variants:]))
-    assert own <= min(others)
+    print(f"\n{wanted}", *lines, sep="\n")
+    assert rates["own, left-out model, determined"] <= rates["marks, left-out model, determined"]
+    assert rates["the answer"] >= rates["study, recognised"]
