@@ -11,9 +11,10 @@ from camojax.faces.preprocessor import FacePreprocessor, Preparation
 from camojax.files.locations import CHECKPOINTS
 
 
-def albums(data, photos):
-    """The search and validation people who have this many photos, in a fixed shuffled order."""
-    lines = (data / "lfw/photos/pairs.txt").read_text().splitlines()[1:4801]
+def albums(data, photos, folds=range(1, 9)):
+    """The people of these folds who have this many photos, in a fixed shuffled order."""
+    every = (data / "lfw/photos/pairs.txt").read_text().splitlines()[1:]
+    lines = [line for fold in folds for line in every[600 * (fold - 1) : 600 * fold]]
     names = sorted({word for line in lines for word in line.split() if not word.isdigit()})
     found = [sorted((data / "lfw/photos" / name).iterdir()) for name in names]
     found = [album for album in found if len(album) >= photos]

@@ -1,16 +1,17 @@
-"""Every face of a photo and every likely alignment, and whether the wearer's face is surely among them.
+"""Finds every face in a photo, and says whether the wearer's face is surely among them.
 
-Paint often hides the wearer from the detector or shifts its landmarks. What is scored then is a bystander
-or a bad crop, which no model recognises.
+Paint can hide the wearer from the detector, and it shifts the detector's landmarks. The face mesh is misled
+about half as far, so its alignment stands in for the one that the bare face would have had.
 """
 
+import itertools
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from camojax.faces.alignment import (
     TEMPLATE,
@@ -19,6 +20,7 @@ from camojax.faces.alignment import (
     drift,
     fit_transform,
     move_points,
+    view,
     warp,
     zoom_of,
 )
@@ -39,84 +41,118 @@ from camojax.faces.photos import UnusablePhoto, read_photo
 from camojax.faces.preprocessor import NO_FACE, WORKING_SIDE, FacePreprocessor
 from camojax.types import CROP
 
-FAINT_SCORE = 0.02  # at which YuNet still sees a trace of nearly every painted face
-LIKELY_SCORE = 0.3  # a trace this strong may be the wearer, wherever it is
-MOST_TRACES = 8
-MAX_DISAGREEMENT = 7  # crop pixels between the detector and the mesh, which on bare faces differ by about 2
+FAINT_SCORE = 0.02  # At this score, YuNet still sees a trace of nearly every painted face.
+LIKELY_SCORE = 0.3  # A trace this strong may be the wearer, wherever it is.
+MOST_TRACES = 4
+SAME_FACE, SAME_HEAD = 40, 60  # crop pixels from the middle of a face
+STARTS = (0, 10, -10)  # crop pixels down from the detector's alignment, which takes brow paint for eyes
+MAX_SPREAD = 5  # crop pixels between the meshes from two of those starts
+MAX_DISAGREEMENT = 12  # crop pixels between the detector and an unsure mesh. On bare faces they differ by 2.
+SURE_PRESENCE = 5  # The mesh hardly ever gives background such high log-odds of being a face.
+LEAST_PRESENCE = -4  # Few painted faces get lower ones.
+_MIRROR = np.array([[-1, 0, CROP - 1], [0, 1, 0], [0, 0, 1]], float)
 
 
 class Doubt(Enum):
-    """Why a photo that does not match cannot be called "not recognised"."""
+    """Why the wearer's face could not be scored in a photo."""
 
+    UNREADABLE = auto()
     NO_FACE = auto()
     BYSTANDER = auto()
     UNLOCATED = auto()
-    NEAR_MISS = auto()
     NO_ANCHOR = auto()
     UNSURE_ANCHOR = auto()
     STRAY = auto()
 
 
+class Candidate(NamedTuple):
+    """A face that may be the wearer's."""
+
+    detected: Transform  # the detector's alignment
+    bare: Transform  # the best estimate of its alignment without paint
+
+
 class Candidates(NamedTuple):
-    """Ways to cut a face from a photo."""
+    """The faces in a photo, with the central one first."""
 
     photo: Photo
-    transforms: list[Transform]  # none for a picture that came as a crop
-    doubt: Doubt | None
+    faces: list[Candidate]
+    doubt: Doubt | None = None
+
+
+class _Located(NamedTuple):
+    """A face on which the mesh has settled."""
+
+    face: Candidate
+    presence: float  # the mesh's log-odds that it is a face
+    confirmed: bool  # the detector finds it again in a close-up
 
 
 class FaceFinder:
-    """Looks harder than `FacePreprocessor`, which takes one face from a photo."""
+    """Finds all the faces in a photo, where `FacePreprocessor` takes only the central one."""
 
     def __init__(self, preprocessor: FacePreprocessor) -> None:
         self._preprocessor = preprocessor
 
-    def faces(self, path: Path) -> tuple[Photo, list[Aligned]]:
-        """The photo and all that the detector finds in it, the central face first. Raises `UnusablePhoto`."""
+    def find(self, path: Path, painted: bool) -> Candidates:
+        """Returns the faces in a photo, or raises `UnusablePhoto` if it cannot be read."""
         try:
             photo, central = self._preprocessor.align(path)
         except UnusablePhoto as error:
             if error.reason != NO_FACE:
                 raise
-            return read_photo(path, WORKING_SIDE), []
+            photo = read_photo(path, WORKING_SIDE)
+            searched = painted and photo.shape[:2] != (CROP, CROP)  # crops must cause no download
+            faint = self._faint_faces(photo, self._preprocessor.detector_for(path), []) if searched else []
+            return Candidates(photo, faint, Doubt.NO_FACE)
         if central.crop is photo:
-            return photo, [central]
-        detector = self._preprocessor.detector_for(path)
-        rows = detect(photo, detector, turn_of(central), every_size=True)
-        return photo, [central, *(refine(photo, detector, row).face for row in rows[~_on(central, rows)])]
+            return Candidates(photo, [Candidate(central.transform, central.transform)])
+        detector, turn = self._preprocessor.detector_for(path), turn_of(central)
+        rows = detect(photo, detector, turn, every_size=True)
+        rows = rows[_apart(rows, [central.transform], SAME_FACE)]
+        detected = [central.transform, *(refine(photo, detector, row).face.transform for row in rows)]
+        doubt = Doubt.BYSTANDER if _is_aside(photo, central.transform, turn, len(detected) == 1) else None
+        if not painted:
+            return Candidates(photo, [Candidate(each, each) for each in detected], doubt)
 
-    def candidates(self, path: Path) -> Candidates:
-        """The faces and faint traces of faces at any turn, each as YuNet and as the mesh would align it."""
-        photo, faces = self.faces(path)
-        if faces and faces[0].crop is photo:
-            return Candidates(photo, [], None)
-        if not faces and photo.shape[:2] == (CROP, CROP):
-            return Candidates(photo, [], Doubt.NO_FACE)
-        turn = turn_of(faces[0]) if faces else 0.0
+        located = [self._locate(photo, detector, each) for each in detected]
+        faces = [each.face for each in located if each]
         traces = detect(photo, self._keen, turn, every_size=True)
-        turned = np.concatenate([detect(photo, self._keen, turn + more)[:2] for more in TURNS])
-        rows = np.concatenate([traces[:MOST_TRACES], turned[np.argsort(-turned[:, 14])][:MOST_TRACES]])
-        confirmed = [is_confirmed(photo, self._preprocessor.detector_for(path), face) for face in faces]
-        starts = [face.transform for face in faces[:1]]
-        for face, clear in zip(faces[1:], confirmed[1:], strict=True):
-            if clear:  # it was scored well aligned, and would draw the search away from a painted face
-                rows = rows[~_on(face, rows)]
-            else:
-                starts.append(face.transform)
-        starts += [fit_transform(landmarks_of(row)) for row in rows]
-        meshed = [self._by_mesh(photo, self._by_mesh(photo, start)) for start in starts]
-        doubt = _doubt(photo, faces, traces) if faces else Doubt.NO_FACE
-        if not doubt and (not all(confirmed) or drift(meshed[0], starts[0]) > MAX_DISAGREEMENT):
-            doubt = Doubt.UNLOCATED
-        return Candidates(photo, [*starts, *meshed], doubt)
+        hidden = traces[_apart(traces, [*detected, *(face.bare for face in faces)], SAME_HEAD)]
+        if _may_hide_wearer(photo, central.transform, turn, hidden):
+            doubt = Doubt.BYSTANDER
+        if not all(each and (each.confirmed or each.presence > 0) for each in located):
+            doubt = doubt or Doubt.UNLOCATED
+        return Candidates(photo, faces + (self._faint_faces(photo, detector, faces) if doubt else []), doubt)
 
-    def is_aside(self, path: Path) -> bool:
-        """For an unpainted photo with a face: whether that face is far from the middle."""
-        photo, faces = self.faces(path)
-        return faces[0].crop is not photo and bool(_doubt(photo, faces, np.empty((0, 15))))
+    def _faint_faces(self, photo: Photo, detector: Detector, known: list[Candidate]) -> list[Candidate]:
+        """Returns those of the strongest traces, at any turn of the photo, that prove to be further faces."""
+        turned = [detect(photo, self._keen, float(turn))[:2] for turn in TURNS]
+        traces = np.concatenate([detect(photo, self._keen, every_size=True), *turned])
+        traces = traces[_apart(traces, [face.bare for face in known], SAME_HEAD)]
+        strongest = traces[np.argsort(-traces[:, 14])[:MOST_TRACES]]
+        located = (self._locate(photo, detector, fit_transform(landmarks_of(row))) for row in strongest)
+        return [each.face for each in located if each and (each.confirmed or each.presence >= SURE_PRESENCE)]
 
-    def _by_mesh(self, photo: Photo, transform: Transform) -> Transform:
-        return fit_transform(mesh_landmarks(self._find_mesh(warp(photo, transform)))) @ transform
+    def _locate(self, photo: Photo, detector: Detector, detected: Transform) -> _Located | None:
+        """Refines an alignment by the mesh. Returns None unless two starts end on the same likely face."""
+        ends = [self._refine(photo, self._refine(photo, view(0, down, 1) @ detected)[0]) for down in STARTS]
+        (one, first), (other, second) = min(
+            itertools.combinations(ends, 2), key=lambda pair: drift(pair[0][0], pair[1][0])
+        )
+        face, presence = Candidate(detected, (one + other) / 2), max(first, second)
+        least = LEAST_PRESENCE if drift(*face) < MAX_DISAGREEMENT else 0
+        if drift(one, other) > MAX_SPREAD or presence < least:
+            return None
+        confirmed = is_confirmed(photo, detector, Aligned(warp(photo, detected), detected))
+        return _Located(face, presence, confirmed)
+
+    def _refine(self, photo: Photo, transform: Transform) -> tuple[Transform, float]:
+        """Aligns a face by its mesh and that of its mirror image, and gives the mean presence of the two."""
+        mesh, presence = self._find_mesh.in_photo(photo, transform)
+        mirrored, again = self._find_mesh.in_photo(photo, _MIRROR @ transform)
+        landmarks = mesh_landmarks(mesh) + move_points(mesh_landmarks(mirrored), _MIRROR)[[1, 0, 2, 4, 3]]
+        return fit_transform(landmarks / 2) @ transform, (presence + again) / 2
 
     @cached_property
     def _keen(self) -> Detector:
@@ -127,28 +163,34 @@ class FaceFinder:
         return MeshFinder()
 
 
-def _doubt(photo: Photo, faces: list[Aligned], traces: Detections) -> Doubt | None:
-    """A photo is of somebody near its middle, so a face elsewhere or a hidden one may mean a bystander."""
-    central, size = faces[0], np.array(photo.shape[1::-1])
-    back = np.linalg.inv(central.transform)
-    side, offset = CROP * zoom_of(back), move_points(TEMPLATE, back).mean(axis=0) - size / 2
-    angle = np.radians(turn_of(central))
-    sideways = np.array([np.cos(angle), np.sin(angle)])
-    hidden = traces[~np.any([_on(face, traces) for face in faces], axis=0)]
-    hidden = hidden[hidden[:, 2:4].max(axis=1) > side / 3]
-    # Only sideways: below a portrait's face, a collar or a badge is often a faint trace.
+def _is_aside(photo: Photo, central: Transform, turn: float, alone: bool) -> bool:
+    """Whether the most central face is so far from the middle that the photo may be of somebody else."""
+    size, sideways = np.array(photo.shape[1::-1]), _sideways(turn)
+    offset = move_points(TEMPLATE, np.linalg.inv(central)).mean(axis=0) - size / 2
     across = abs(offset @ sideways)
-    nearer = np.abs((_centres(hidden) - size / 2) @ sideways) < across - side / 6
     # A face near the edge is a portrait's only if it is alone, and straight above the middle.
-    portrait = len(faces) == 1 and across < np.abs(sideways) @ size / 8
-    aside = across > side or ((np.abs(offset) > size / 4).any() and not portrait)
-    return Doubt.BYSTANDER if aside or nearer.any() or (hidden[:, 14] >= LIKELY_SCORE).any() else None
+    portrait = alone and across < np.abs(sideways) @ size / 8
+    return bool(across > CROP / zoom_of(central) or ((np.abs(offset) > size / 4).any() and not portrait))
 
 
-def _centres(rows: Detections) -> np.ndarray:
+def _may_hide_wearer(photo: Photo, central: Transform, turn: float, traces: Detections) -> bool:
+    """Whether a large trace of a face is strong, or nearer to the middle than the central face is."""
+    middle, side = np.array(photo.shape[1::-1]) / 2, CROP / zoom_of(central)
+    # Only sideways distance counts: below a portrait's face, a collar or a badge is often a faint trace.
+    across = abs((move_points(TEMPLATE, np.linalg.inv(central)).mean(axis=0) - middle) @ _sideways(turn))
+    nearer = np.abs((_centres(traces) - middle) @ _sideways(turn)) < across - side / 6
+    return bool(np.any((traces[:, 2:4].max(axis=1) > side / 3) & (nearer | (traces[:, 14] >= LIKELY_SCORE))))
+
+
+def _sideways(turn: float) -> Float[np.ndarray, "2"]:
+    return np.array([np.cos(np.radians(turn)), np.sin(np.radians(turn))])
+
+
+def _centres(rows: Detections) -> Float[np.ndarray, "_faces 2"]:
     return rows[:, 4:14].reshape(-1, 5, 2).mean(axis=1)
 
 
-def _on(face: Aligned, rows: Detections) -> Bool[np.ndarray, " faces"]:
-    """Which detections are of this same face."""
-    return np.linalg.norm(move_points(_centres(rows), face.transform) - TEMPLATE.mean(axis=0), axis=1) < 40
+def _apart(rows: Detections, faces: list[Transform], reach: float) -> Bool[np.ndarray, " rows"]:
+    """Which detections lie at least `reach` crop pixels from each of these faces."""
+    offsets = [move_points(_centres(rows), face) - TEMPLATE.mean(axis=0) for face in faces]
+    return (np.linalg.norm(np.reshape(offsets, (len(faces), len(rows), 2)), axis=2) >= reach).all(axis=0)

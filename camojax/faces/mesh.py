@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from camojax.faces.alignment import Crop, Landmarks, Transform, move_points, view, warp, zoom_of
+from camojax.faces.alignment import Crop, Landmarks, Photo, Transform, move_points, view, warp, zoom_of
 from camojax.files.downloads import Asset, fetch
 
 Mesh: TypeAlias = Float[np.ndarray, "468 3"]  # x, y and depth in pixels; nearer is smaller
@@ -30,10 +30,14 @@ class MeshFinder(threading.local):
         self._network = cv2.dnn.readNetFromTFLite(np.fromfile(model or fetch(MESH_MODEL), np.uint8))
 
     def __call__(self, crop: Crop) -> Mesh:
-        loose = warp(crop, _LOOSE, _SIDE, cv2.BORDER_REPLICATE)
+        return self.in_photo(crop, np.eye(3))[0]
+
+    def in_photo(self, photo: Photo, transform: Transform) -> tuple[Mesh, float]:
+        """Returns the mesh in the frame of a crop of the photo, and the log-odds that a face is there."""
+        loose = warp(photo, _LOOSE @ transform, _SIDE, cv2.BORDER_REPLICATE)
         self._network.setInput(cv2.dnn.blobFromImage(loose, 1 / 255))
-        points, _ = self._network.forward(["conv2d_21", "conv2d_31"])
-        return move_mesh(points.reshape(-1, 3), np.linalg.inv(_LOOSE))
+        points, presence = self._network.forward(["conv2d_21", "conv2d_31"])
+        return move_mesh(points.reshape(-1, 3), np.linalg.inv(_LOOSE)), presence.item()
 
 
 def move_mesh(mesh: Mesh, transform: Transform) -> Mesh:

@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw
 
 from camojax.faces.collection import Faces
 from camojax.faces.paintable import paintable_masks
+from camojax.reports.study_wording import outcome
 from camojax.study.paint_check import PaintCheck
 from camojax.study.results import Study
-from camojax.study.wording import outcome
 from camojax.types import CROP, Indices
 
 MOST_FACES = 120
@@ -41,14 +41,14 @@ def album_sheet(faces: Faces, album: Indices) -> Image.Image:
 
 
 def study_sheets(study: Study) -> Iterator[Image.Image]:
-    """For each photo and model, the crop that scored best beside the unpainted face that was closest."""
+    """For each photo and model, the face that was scored beside the unpainted face that was closest."""
 
     def tiles() -> Iterator[Tile]:
-        for shot, each in itertools.product(study.compared(study.shots), study.scores):
-            if best := (score := each.photos[shot.name]).attempt:
-                anchor = study.faces.crops[score.anchors[best.cosines.argmax()]]
-                said = f"{outcome(score).partition(':')[0]}, {best.similarity:.2f}"
-                yield np.hstack([best.crop, anchor]), [shot.name, each.model.name, said]
+        for shot, each in itertools.product(study.shots, study.scores):
+            if match := (score := each.photos[shot.name]).match:
+                pair = study.faces.crops[[match.face, match.anchors[match.cosines.argmax()]]]
+                said = f"{outcome(score)}, {match.similarity:.2f}"
+                yield np.hstack(pair), [shot.name, each.model.name, said]
 
     waiting = tiles()
     while page := list(itertools.islice(waiting, MOST_FACES)):

@@ -14,9 +14,10 @@ from camojax.reports.charts import histogram_charts, restart_charts
 from camojax.reports.evaluation_tables import evaluation_tables
 from camojax.reports.personal import personal_tables
 from camojax.reports.restarts import Restart
-from camojax.reports.study_tables import study_tables
-from camojax.reports.tables import PAINTS, summary_tables
+from camojax.reports.tables import PAINTS, Table, summary_tables
 from camojax.reports.templating import write_page
+from camojax.study.generating.results import GeneratedStudy
+from camojax.study.results import Study
 from camojax.types import Json
 
 
@@ -34,11 +35,11 @@ def write_report(
     _write(out, title, vars(results), PAINTS, tables=tables, **parts)
 
 
-def write_study_report(out: Path, results: Json) -> None:
+def write_study_report(out: Path, study: Study, tables: Sequence[Table], results: Json) -> None:
     """Writes `out`/report.html for a study, or for generated photos."""
-    title = "Simulated study" if results["simulated"] else "Study of painted faces"
-    title = "Generated photos" if "generated" in results else title
-    _write(out, title, results, {}, tables=study_tables(results), cards=(), restarts=())
+    title = "Simulated study" if study.simulated else "Study of painted faces"
+    title = "Generated photos" if isinstance(study, GeneratedStudy) else title
+    _write(out, title, results, {}, tables=tables, cards=(), restarts=())
 
 
 def _write(out: Path, title: str, results: Json, series: dict[str, str], **parts: Any) -> None:

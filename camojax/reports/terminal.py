@@ -7,9 +7,9 @@ from pathlib import Path
 from camojax.console import show, show_table
 from camojax.evaluation.seeds import SeedsResults
 from camojax.evaluation.summary import Headline
-from camojax.reports.study_tables import study_tables
 from camojax.reports.tables import Row, Table, columns, rate_cell, seeds_table, tabulate
 from camojax.reports.wording import RUN_FOLDER
+from camojax.study.results import Study
 from camojax.types import Json
 
 
@@ -32,10 +32,10 @@ def show_seeds(results: SeedsResults, folder: Path) -> None:
     _show([seeds_table(results)], vars(results), folder)
 
 
-def show_study(results: Json) -> None:
-    """For a study. One person also reads each photo's outcome."""
-    wanted = ("rates", "photos") if results["faces"]["people"] == 1 else ("rates",)
-    _show([table for table in study_tables(results) if table.key in wanted], results)
+def show_study(study: Study, tables: Sequence[Table], results: Json) -> None:
+    """Prints a study's verdict and rates and, if it is of one person, each photo's outcome."""
+    wanted = ("rates", "photos") if study.people == 1 else ("rates",)
+    _show([table for table in tables if table.key in wanted], results)
 
 
 def show_tables(tables: Iterable[Table]) -> None:

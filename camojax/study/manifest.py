@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,13 +14,17 @@ from camojax.faces.folders import MAX_PHOTOS, list_photos
 from camojax.files.reading import Row, plain_label, read_rows
 
 UNPAINTED = "none"
+MAX_COMPARISONS = 1_000_000
 
 
 class Shot(NamedTuple):
+    """One photo of a study, with its labels."""
+
     name: str
     path: Path
     labels: dict[str, str]  # person, pattern and the manifest's other columns
     source: str = ""  # the shot that it was made from, which it is never compared with
+    is_control: bool = False  # an image model remade it without paint
 
     @property
     def person(self) -> str:
@@ -31,7 +36,7 @@ class Shot(NamedTuple):
 
 
 def read_folders(folder: Path) -> list[Shot]:
-    """`person/pattern/photo`, or for one person `pattern/photo`."""
+    """Lists the photos in folders `person/pattern/photo`, or for one person `pattern/photo`."""
     parts = {name: name.split("/") for name in list_photos(folder)}
     depth = next((len(p) for p in parts.values() if len(p) > 1 and plain_label(p[-2]) == UNPAINTED), None)
     layout = f"lay the photos out as person/pattern/photo, with the unpainted ones in person/{UNPAINTED}/."
@@ -47,7 +52,7 @@ def read_folders(folder: Path) -> list[Shot]:
 
 
 def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
-    """A row for each photo, below a header and any title rows. Paths start from `folder`."""
+    """Reads a row for each photo, below a header and any title rows. Paths start from `folder`."""
     rows = read_rows(manifest)
     start = next((n for n, row in enumerate(rows) if REQUIRED.keys() <= set(_headings(row))), None)
     if start is None:
@@ -58,7 +63,7 @@ def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
     if len(rows) - start - 1 > MAX_PHOTOS:
         raise InputError(f"{manifest} lists more than {MAX_PHOTOS:,} photos: give a part of it.")
     shots: dict[Path, Shot] = {}
-    finder = _Finder(folder)
+    listing = functools.cache(lambda parent: {plain_label(child.name): child for child in parent.glob("*")})
     for row in rows[start + 1 :]:
         if _headings(row) == headings:  # two tables pasted together
             continue
@@ -72,7 +77,7 @@ def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
                 "or delete the row."
             )
         name = cells["photo"].replace("\\", "/")
-        if (path := finder.find(name)) is None:
+        if (path := _find(folder, name, listing)) is None:
             raise InputError(f"{where}: {folder / name} is not a file. Fix the path, or give --faces.")
         if (real := path.resolve()) in shots:
             raise InputError(f"{where}: {name} is listed twice. Delete one row.")
@@ -83,24 +88,19 @@ def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
     return _unify(list(shots.values()), manifest)
 
 
-class _Finder:
-    """Finds files as Windows and macOS do, whatever the letter case."""
+def group(shots: Iterable[Shot], column: str) -> dict[str, list[Shot]]:
+    """Groups photos by their label in a column."""
+    groups: dict[str, list[Shot]] = {}
+    for shot in shots:
+        groups.setdefault(shot.labels[column], []).append(shot)
+    return groups
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._listing = functools.cache(
-            lambda parent: {plain_label(child.name): child for child in parent.glob("*")}
-        )
 
-    def find(self, name: str) -> Path | None:
-        path = self._folder
-        for part in Path(name).parts:
-            path = (
-                path / part
-                if (path / part).exists()
-                else self._listing(path).get(plain_label(part), path / part)
-            )
-        return path if path.is_file() else None
+def _find(path: Path, name: str, listing: Callable[[Path], dict[str, Path]]) -> Path | None:
+    """Finds a file in a folder as Windows and macOS do, whatever the letter case."""
+    for part in Path(name).parts:
+        path = path / part if (path / part).exists() else listing(path).get(plain_label(part), path / part)
+    return path if path.is_file() else None
 
 
 def _headings(row: Row) -> list[str]:
@@ -109,7 +109,7 @@ def _headings(row: Row) -> list[str]:
 
 
 def _unify(shots: Sequence[Shot], source: Path) -> list[Shot]:
-    """Makes names and labels printable. Labels that differ only in case or spaces take one spelling."""
+    """Gives labels that differ only in case or spaces one spelling, and refuses an empty or huge study."""
     spellings = {("pattern", UNPAINTED): UNPAINTED}
     for shot in shots:
         for column, text in shot.labels.items():
@@ -119,6 +119,12 @@ def _unify(shots: Sequence[Shot], source: Path) -> list[Shot]:
         raise InputError(
             f"{source} has nobody with both a painted photo and one whose pattern is {UNPAINTED}: "
             "add photos from before and after painting."
+        )
+    photos = Counter(shot.person for shot in shots)
+    if (comparisons := sum(photos[s.person] for s in shots if s.pattern == UNPAINTED)) > MAX_COMPARISONS:
+        raise InputError(
+            f"This study would make {comparisons:,} comparisons, and the limit is {MAX_COMPARISONS:,}: "
+            "give fewer unpainted photos of each person."
         )
     return [shot._replace(name=_one_line(shot.name)) for shot in shots]
 

@@ -20,8 +20,7 @@ from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.shapes import Region
 from camojax.patterns.storage import NamedPattern
 from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin
-from camojax.study.manifest import UNPAINTED
-from camojax.study.results import Study
+from camojax.study.results import PaintErrors, Study
 from camojax.types import CROP
 
 TOLERANCE_MM = 9  # the mesh takes marks for brows or a nose, so it cannot place them more exactly
@@ -36,13 +35,12 @@ class PaintCheck(NamedTuple):
     photo: UInt8[np.ndarray, "280 280 3"]
     plan: UInt8[np.ndarray, "280 280 3"]  # on the person's unpainted face, in this photo's light
     planned: Region  # paint that this photo could show
-    missing: Region  # of that, what is bare, thin or of another colour
+    missing: Region  # planned paint that is absent, thin or of another colour
     extra: Region  # paint where the plan has none
 
-    def shares(self) -> dict[str, float]:
-        """The missing and the extra paint, as shares of the planned paint."""
-        planned = int(self.planned.sum())
-        return {"missing": self.missing.sum().item() / planned, "extra": self.extra.sum().item() / planned}
+    def shares(self) -> PaintErrors:
+        """Measures the missing and the extra paint against the planned paint."""
+        return PaintErrors(*(float(each.sum() / self.planned.sum()) for each in (self.missing, self.extra)))
 
 
 class _Unwrapped(NamedTuple):
@@ -63,16 +61,15 @@ class PaintChecker:
         self._colours = self._colours[tuple(nearest)]
 
     def check_study(self, study: Study) -> Iterator[tuple[str, PaintCheck]]:
-        """The photos that are labelled with the pattern's name or, if none is, all the painted ones."""
-        painted = [shot for shot in study.compared(study.shots) if shot.pattern != UNPAINTED]
-        for shot in [shot for shot in painted if shot.pattern == self._named.name] or painted:
-            score = study.scores[0].photos[shot.name]
-            unpainted = study.faces.crops[score.anchors[:MOST_UNPAINTED]]
-            if score.attempt and (check := self.check(score.attempt.crop, list(unpainted))):
-                yield shot.name, check
+        """Checks the photos labelled with the pattern's name or, if there are none, every painted photo."""
+        for shot in [shot for shot in study.painted if shot.pattern == self._named.name] or study.painted:
+            if match := study.scores[0].photos[shot.name].match:
+                unpainted = study.faces.crops[match.anchors[:MOST_UNPAINTED]]
+                if check := self.check(study.faces.crops[match.face], list(unpainted)):
+                    yield shot.name, check
 
     def check(self, painted: Crop, unpainted: Sequence[Crop]) -> PaintCheck | None:
-        """None if the head is turned too far, or the paint would not show on this skin."""
+        """Returns None if the head is turned too far, or the paint would not show on this skin."""
         photo, before = self._unwrap(painted), [self._unwrap(crop) for crop in unpainted]
         counts = np.sum([each.seen for each in before], axis=0)
         if not (seen := photo.seen & (counts > 0) & mean_skin()).any():
@@ -112,7 +109,7 @@ class PaintChecker:
 def _fit_light(
     photo: Float[np.ndarray, "280 280 3"], plan: Float[np.ndarray, "280 280 3"], where: Region
 ) -> Float[np.ndarray, "280 280 3"]:
-    """A smooth gain from the plan to the photo, by a robust fit, which misplaced paint hardly moves."""
+    """Fits a smooth gain from the plan to the photo, robustly, so that misplaced paint hardly moves it."""
     u, v = grid(MASK_SIDE, REACH)
     terms = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=-1)
     inputs, ratios = terms[where][::7], np.log((photo[where][::7] + 8) / (plan[where][::7] + 8))
@@ -124,7 +121,7 @@ def _fit_light(
 
 
 def _stray(paint: Region, others: Region) -> Region:
-    """The paint that lies beyond the tolerance from any of the others, less specks, with what adjoins it."""
+    """Returns the patches of `paint` that reach beyond the tolerance from `others`. Specks are left out."""
     far = ndimage.distance_transform_edt(~others) * MASK_MM > TOLERANCE_MM if others.any() else True
     cores = ndimage.binary_opening(paint & far, iterations=2)
     return ndimage.binary_dilation(cores, iterations=round(TOLERANCE_MM / MASK_MM), mask=paint & ~others)

@@ -1,79 +1,99 @@
-"""A study of faces that were really painted: its rates by pattern and by the manifest's other columns."""
+"""The results of a study: its rates by pattern and by the manifest's other columns."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from camojax.errors import InputError
-from camojax.faces.candidates import Doubt
 from camojax.faces.collection import Faces
 from camojax.faces.preprocessor import Preparation
 from camojax.metrics.rates import Rate, estimate_rate
 from camojax.recognisers.recogniser import Recogniser
-from camojax.study.manifest import UNPAINTED, Shot
+from camojax.study.manifest import UNPAINTED, Shot, group
 from camojax.study.matching import ModelScores, StudyPhotos
 
-MAX_COMPARISONS = 1_000_000
-MAX_VALUES = 50  # a column with more holds remarks or times, not groups
+MAX_VALUES = 50  # A column with more values holds remarks or times, not groups.
+
+
+class PaintErrors(NamedTuple):
+    """How a photo's paint differs from its plan, as shares of the planned paint."""
+
+    missing: float
+    extra: float
 
 
 @dataclass(frozen=True)
 class Condition:
-    """How some photos fared, such as all those of one pattern."""
+    """How some photos fared, such as all those of one pattern. The dictionaries are by model.
 
-    photos: int  # that every model either recognised or did not
-    lost: int  # of which some model cannot tell
-    rates: dict[str, Rate]  # by model, over the photos of which it can tell; absent if there are none
-    cannot_tell: dict[str, int]  # by model
+    A painted photo that could not be scored counts as recognised. One without paint is in no rate.
+    """
+
+    photos: int  # that every model could score
+    lost: int  # that some model could not
+    rates: dict[str, Rate]  # with the standard operator
+    determined: dict[str, Rate]
+    near_misses: dict[str, int]
+    cannot_tell: dict[str, int]
 
 
 @dataclass(frozen=True)
 class Study:
-    """A study's results."""
+    """What each model made of each photo of a study."""
 
     shots: Sequence[Shot]
     faces: Faces  # every face that was found, under its photo's name; `skipped` has the unreadable photos
     scores: Sequence[ModelScores]
     seed: int
+    simulated: bool = False  # software put the paint on
+    against_plan: Mapping[str, PaintErrors] | None = None  # by photo, if the planned pattern was given
 
-    def conditions(self, shots: Sequence[Shot] | None = None) -> dict[str, Condition]:
-        """The rates of all the photos, or of these, by pattern. The unpainted ones come first."""
-        ordered = sorted(self.shots if shots is None else shots, key=lambda shot: shot.pattern != UNPAINTED)
-        return {pattern: self._measure(some) for pattern, some in group(ordered, "pattern").items()}
+    @property
+    def painted(self) -> list[Shot]:
+        return [shot for shot in self.shots if shot.pattern != UNPAINTED]
 
-    def columns(self) -> dict[str, dict[str, list[Shot]]]:
-        """The photos by each value of each of their labels, but for the pattern."""
-        return {column: group(self.shots, column) for column in self.shots[0].labels if column != "pattern"}
+    @property
+    def people(self) -> int:
+        return len({shot.person for shot in self.painted})
 
+    @property
+    def patterns(self) -> list[str]:
+        """The patterns that the verdict is about."""
+        return list(group(self.painted, "pattern"))
+
+    @cached_property
+    def conditions(self) -> dict[str, Condition]:
+        """The rates of each pattern, with the unpainted photos first."""
+        return self._by_pattern(self.shots)
+
+    @cached_property
     def breakdowns(self) -> dict[str, dict[str, dict[str, Condition]]]:
         """The rates by column, value and pattern."""
         return {
-            column: {value: self.conditions(shots) for value, shots in values.items()}
-            for column, values in self.columns().items()
-            if 1 < len(values) <= MAX_VALUES
+            column: {value: self._by_pattern(shots) for value, shots in group(self.shots, column).items()}
+            for column in self.shots[0].labels
+            if column != "pattern" and 1 < len(group(self.shots, column)) <= MAX_VALUES
         }
 
-    def compared(self, shots: Sequence[Shot]) -> list[Shot]:
-        """Those that could be read, and that have an unpainted photo to be compared with."""
-        scores = self.scores[0].photos
-        return [s for s in shots if s.name in scores and scores[s.name].doubt is not Doubt.NO_ANCHOR]
+    def _by_pattern(self, shots: Sequence[Shot]) -> dict[str, Condition]:
+        ordered = sorted(shots, key=lambda shot: shot.pattern != UNPAINTED)
+        return {pattern: self._measure(some) for pattern, some in group(ordered, "pattern").items()}
 
     def _measure(self, shots: Sequence[Shot]) -> Condition:
-        shots, rates = self.compared(shots), {}
         people = np.unique([shot.person for shot in shots], return_inverse=True)[1]
-        sure = {
-            each.model.name: np.array([not each.photos[shot.name].doubt for shot in shots], bool)
-            for each in self.scores
-        }
+        painted = shots[0].pattern != UNPAINTED and not shots[0].is_control
+        lost, rates, determined, near_misses, cannot_tell = np.zeros(len(shots), bool), {}, {}, {}, {}
         for each in self.scores:
-            if (kept := sure[each.model.name]).any():
-                outcomes = np.array([each.photos[shot.name].recognised for shot in shots])
-                rates[each.model.name] = estimate_rate(outcomes[kept], people[kept])
-        scored = int(np.all(list(sure.values()), axis=0).sum())
-        cannot_tell = {name: int(np.sum(~kept)) for name, kept in sure.items()}
-        return Condition(scored, len(shots) - scored, rates, cannot_tell)
+            name, scores = each.model.name, [each.photos[shot.name] for shot in shots]
+            doubted = np.array([score.doubt is not None for score in scores])
+            outcomes = doubted[None] | np.transpose([(score.standard, score.determined) for score in scores])
+            if (kept := ~doubted | painted).any():
+                rates[name], determined[name] = (estimate_rate(row[kept], people[kept]) for row in outcomes)
+            near_misses[name], cannot_tell[name] = sum(s.near_miss for s in scores), int(doubted.sum())
+            lost |= doubted
+        return Condition(int(np.sum(~lost)), int(lost.sum()), rates, determined, near_misses, cannot_tell)
 
 
 def run_study(
@@ -88,29 +108,10 @@ def run_study(
     Args:
         shots: The photos, with whom and which paint they show.
         recognisers: The models, each of which is scored on its own.
-        thresholds: By model. Those that have none here are calibrated on the unpainted photos.
+        thresholds: The threshold of each model. One that has none here is calibrated on the unpainted photos.
         preparation: How faces are found.
-        seed: Draws the pairs of strangers.
+        seed: The seed from which pairs of strangers are drawn.
     """
-    photos = StudyPhotos(shots, preparation)
+    photos = StudyPhotos(shots, preparation, recognisers)
     scores = [photos.score(recogniser, thresholds.get(recogniser.name), seed) for recogniser in recognisers]
     return Study(shots, photos.faces, scores, seed)
-
-
-def require_study_size(shots: Sequence[Shot]) -> None:
-    """Refuses a study that would take too long."""
-    photos = Counter(shot.person for shot in shots)
-    comparisons = sum(photos[shot.person] for shot in shots if shot.pattern == UNPAINTED)
-    if comparisons > MAX_COMPARISONS:
-        raise InputError(
-            f"This study would make {comparisons:,} comparisons, and the limit is {MAX_COMPARISONS:,}: "
-            "give fewer unpainted photos of each person."
-        )
-
-
-def group(shots: Sequence[Shot], column: str) -> dict[str, list[Shot]]:
-    """The photos by their label in a column."""
-    groups = defaultdict(list)
-    for shot in shots:
-        groups[shot.labels[column]].append(shot)
-    return dict(groups)

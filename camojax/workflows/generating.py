@@ -15,9 +15,8 @@ from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.study.generating.edit_requests import EditRequest, export_requests, list_requests
 from camojax.study.generating.plan import Plan, PlanSettings, draw_plan, read_plan
-from camojax.study.generating.scoring import as_generated, list_shots
+from camojax.study.generating.results import score_requests
 from camojax.study.generating.service import ImageService, describe_load
-from camojax.study.results import run_study
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.studying import read_thresholds, write_study
@@ -55,7 +54,7 @@ def generate(
     export_requests(plan, requests)
     if service and (waiting := _waiting(requests)):
         service.send(waiting)
-    found = {request.folder: path for request in requests if (path := request.result())}
+    found = [request for request in requests if request.result()]
     state = {"folder": str(folder), "kits": len(requests), "results": len(found)}
     note(f"{len(found)} of the {len(requests)} kits in {folder / 'kits'} hold a result.")
     if waiting := _waiting(requests):
@@ -66,19 +65,13 @@ def generate(
     if not recognisers:
         note("--models scores the results.")
         return state
-    if not any(
-        request.named is named for request in requests if request.folder in found for named in plan.chosen
-    ):
+    if not any(request.named is named for request in found for named in plan.chosen):
         note("There is nothing to score until a kit with your pattern holds a result.")
         return state
-    settings = plan.settings
-    shots = list_shots(requests, found)
-    study = run_study(shots, recognisers, given, settings.preparation, settings.seed)
-    results = as_generated(study, plan, requests, found, recognisers)
-    results["settings"] = dataclasses.asdict(settings) | {"thresholds": thresholds and str(thresholds)}
+    study = score_requests(plan, requests, recognisers, given)
+    settings = dataclasses.asdict(plan.settings) | {"thresholds": thresholds and str(thresholds)}
     scores = next(path for n in itertools.count(1) if not (path := folder / f"scores-{n}").exists())
-    write_study(scores, study, results)
-    return results | state
+    return write_study(scores, study, settings=settings) | state
 
 
 def _open_plan(folder: Path, pattern: Any, options: Json) -> Plan:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PIL.Image import Image
@@ -19,13 +20,12 @@ from camojax.recognisers.recogniser import Recogniser
 from camojax.reports.contact_sheet import paint_check_sheets, study_sheets
 from camojax.reports.exports import write_csv, write_latex
 from camojax.reports.page import write_study_report
+from camojax.reports.study_export import PAIR_COLUMNS, pair_rows, study_to_json
 from camojax.reports.study_tables import study_tables
 from camojax.reports.terminal import show_study
-from camojax.study.export import PAIR_COLUMNS, pair_rows, study_to_json
 from camojax.study.manifest import Shot, read_folders, read_manifest
 from camojax.study.paint_check import PaintChecker
-from camojax.study.results import Study, require_study_size, run_study
-from camojax.study.wording import plan_verdict
+from camojax.study.results import Study, run_study
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 
@@ -49,36 +49,34 @@ def study(
     started = time.monotonic()
     require_range("seed", seed, 0, 2**63 - 1)
     shots = _read_shots(faces, manifest)
-    require_study_size(shots)
     checker = PaintChecker(load_patterns([pattern])[0]) if pattern else None
     recognisers = load_recognisers(models)
     given = read_thresholds(thresholds, recognisers)
     scored = run_study(shots, recognisers, given, Preparation(detector, aligned=aligned), seed)
-    results = study_to_json(scored, simulated)
+    scored = replace(scored, simulated=simulated)
     if checker:
         checks = dict(checker.check_study(scored))
         _write_sheets(claimed(out) / "crops", "plan", paint_check_sheets(checks))
-        results["against_plan"] = {name: check.shares() for name, check in checks.items()}
-        results["verdict"].append(plan_verdict(results["against_plan"]))
+        scored = replace(scored, against_plan={name: check.shares() for name, check in checks.items()})
     paths = {"faces": faces, "manifest": manifest, "thresholds": thresholds, "detector": detector}
     paths["pattern"] = pattern
-    results["settings"] = {flag: path and str(path) for flag, path in paths.items()} | {"aligned": aligned}
-    results["seconds"] = time.monotonic() - started
-    write_study(claimed(out), scored, results)
-    return results
+    settings = {flag: path and str(path) for flag, path in paths.items()} | {"aligned": aligned}
+    return write_study(claimed(out), scored, settings=settings, seconds=time.monotonic() - started)
 
 
-def write_study(folder: Path, scored: Study, results: Json) -> None:
-    """Writes a study's files, and prints its table and verdict."""
+def write_study(folder: Path, scored: Study, **about: object) -> Json:
+    """Writes a study's files and prints its verdict. Returns results.json, which includes `about`."""
+    results, tables = study_to_json(scored) | about, list(study_tables(scored))
     _write_sheets(folder / "crops", "sheet", study_sheets(scored))
     write_csv(folder / "pairs.csv", (*PAIR_COLUMNS, *scored.shots[0].labels), pair_rows(scored))
-    write_latex(folder / "tables", study_tables(results))
-    write_study_report(folder, results)
+    write_latex(folder / "tables", tables)
+    write_study_report(folder, scored, tables, results)
     write_json(folder / "results.json", results)
-    show_study(results)
+    show_study(scored, tables, results)
     note(
         f"The report is {folder / 'report.html'}, and the faces that were compared are in {folder / 'crops'}"
     )
+    return results
 
 
 def _write_sheets(folder: Path, stem: str, sheets: Iterable[Image]) -> None:
@@ -98,7 +96,7 @@ def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[S
 
 
 def read_thresholds(run: str | Path | None, recognisers: Sequence[Recogniser]) -> dict[str, float]:
-    """Each recogniser's threshold in an earlier run with the same weights; none without a run."""
+    """Reads each recogniser's threshold from an earlier run with the same weights, if a run is given."""
     if not run:
         return {}
     path = user_path(run)

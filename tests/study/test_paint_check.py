@@ -57,7 +57,7 @@ def test_a_mark_on_the_wrong_cheek_is_shown_where_it_is_and_where_it_should_be(f
         ]
         for p in (plan, mistake)
     )
-    assert np.median([check.shares()["missing"] for check in right]) < 0.1
+    assert np.median([check.shares().missing for check in right]) < 0.1
     assert np.median([share_of(check.extra, RIGHT_CHEEK) for check in right]) < 0.1
     assert np.median([share_of(check.missing, LEFT_CHEEK) for check in wrong]) > 0.5
     assert np.median([share_of(check.extra, RIGHT_CHEEK) for check in wrong]) > 0.5
@@ -78,5 +78,5 @@ def test_a_study_shows_the_difference_in_a_private_picture(faces, tmp_path):
     flags = {"faces": tmp_path / "me", "models": "opencv-sface", "out": tmp_path / "out"}
     results = workflows.study(pattern=tmp_path / "plan.json", **flags)
     assert 0.3 < results["against_plan"]["monday/1.png"]["missing"] < 0.8
-    assert "crops/plan-1.jpg" in results["verdict"][-1]
+    assert "crops/plan-1.jpg" in results["verdict"][-2]
     assert stat.S_IMODE((tmp_path / "out/crops/plan-1.jpg").stat().st_mode) == 0o600

@@ -156,13 +156,13 @@ def test_a_manifest_breaks_rates_down_and_its_names_stay_text(tmp_path):
         "n": (2, 2),
         "y": (0, 2),
     }
-    assert results["rates"] == {"toy": {"clean": 1, "painted": 0.5}}
+    assert results["rates"] == {"toy": {"clean": 1, "painted": 0.5, "determined": 0.5}}
     page = (out / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert {row["person"] for row in read_csv(out / "pairs.csv")} == {"<script>", "'=1+1"}
     assert (
-        r"a\_b\% & \textless{}script\textgreater{} & 1 of 2"
+        r"a\_b\% & \textless{}script\textgreater{} & toy & 1 of 2 & 1 of 2"
         in (out / "tables" / "breakdown-1.tex").read_text()
     )
 
@@ -174,15 +174,19 @@ def test_one_person_reads_each_outcome_and_a_lost_face_is_not_protected(assets, 
     (folder / "red" / "cut.jpg").touch()
     results = study(faces=folder, models="opencv-sface", out=tmp_path / "out")
     red = results["conditions"]["red"]
-    assert (red["photos"], red["lost"], red["rates"]["opencv-sface"]["rate"]) == (1, 1, 1)
+    assert (red["photos"], red["lost"], red["rates"]["opencv-sface"]["rate"]) == (1, 2, 1)
+    assert "3 of 3 photos count as recognised" in results["verdict"][0]
+    assert "photos that could not be scored (2)" in results["verdict"][0]
     assert "cut.jpg" in results["warnings"][0]
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
-    assert lines["red/1.png"].endswith("still recognised")
-    assert lines["red/wall.png"].endswith("cannot tell: no face was found")
+    assert "still recognised" in lines["red/1.png"]
+    assert "cannot tell: no face was found" in lines["red/wall.png"]
 
     write_png(folder / "red" / "1.png", photos["red/wall.png"])
     results = study(faces=folder, models="opencv-sface", out=tmp_path / "none found")
-    assert (results["rates"], results["conditions"]["red"]["lost"]) == ({"opencv-sface": {}}, 2)
+    assert results["rates"] == {"opencv-sface": {"painted": 1, "determined": 1}}
+    assert results["conditions"]["red"]["lost"] == 3
+    assert results["verdict"][-1].startswith("Next, retake")
 
     write_png(folder / "none" / "1.png", photos["red/wall.png"])
     with pytest.raises(InputError, match="no sign of protection"):
@@ -207,7 +211,7 @@ def test_a_bystander_does_not_pass_for_protection(assets, tmp_path):
     assert "bystander" in outcomes.pop("red/hidden.png")
     assert outcomes == {"red/aside.png": "still recognised", "red/changed.png": "not recognised"}
     red = results["conditions"]["red"]
-    assert (red["lost"], red["rates"]["opencv-sface"]["rate"], results["warnings"]) == (1, 0.5, [])
+    assert (red["lost"], red["rates"]["opencv-sface"]["rate"], results["warnings"]) == (1, 2 / 3, [])
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,27 @@
 """Studies of real photos: turned, painted so that the detector slips, or with other people in them."""
 
+import itertools
+import re
 import shutil
 import stat
 from collections import Counter
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from camojax.faces.alignment import TEMPLATE, move_points, rotate, warp
+from camojax.faces.alignment import TEMPLATE, drift, move_points, rotate, view, warp
 from camojax.faces.candidates import FaceFinder
+from camojax.faces.loading import load_faces
 from camojax.faces.photos import read_photo
+from camojax.faces.preprocessor import FacePreprocessor, Preparation
 from camojax.files.writing import write_png
+from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import load_recogniser
+from camojax.scoring.judge import load_judge
+from camojax.scoring.scenes import render_texture
 from camojax.workflows import study
 from tests.painted_photos import Painter, albums
 from tests.toy_faces import toy_faces, toy_recogniser, write_crops
@@ -30,6 +39,26 @@ def sface(data):
 @pytest.fixture(scope="module")
 def painter(data, sface):
     return Painter(next((data / "lfw/photos/Tony_Blair").iterdir()))
+
+
+@pytest.fixture(scope="module")
+def judged(data, painter, tmp_path_factory):
+    """Gives validation people's portraits in the judge's paint, with the bare alignment and two anchors."""
+    lone = (paths[:3] for paths in albums(data, 3, folds=[8]) if not painter.is_crowded(paths[2]))
+    patterns, people = {"marks": "marks", "strokes": data / "strokes-prototype.json"}, []
+
+    def paint(count, pattern):
+        people.extend(itertools.islice(lone, max(count - len(people), 0)))
+        photos = {f"{number:02}.jpg": paths[2] for number, paths in enumerate(people[:count])}
+        judge = load_judge(load_faces(lay_out(tmp_path_factory.mktemp("bare"), photos)), 0)
+        (named,) = load_patterns([patterns[pattern]])
+        texture = render_texture(named.overlay)
+        return [
+            (judge.photograph(n, texture, named.opacity), judge.scene(n).transform, people[n][:2])
+            for n in range(count)
+        ]
+
+    return paint
 
 
 def album(data, name):
@@ -78,7 +107,44 @@ def test_a_near_miss_is_not_protection(data, sface, painter, tmp_path):
     photo, before = painter(later, 0.4)
     assert matches(sface, painter, warp(photo, before), [unpainted])
     folder = lay_out(tmp_path / "me", {"none/1.jpg": unpainted, "paint/2.png": photo})
-    assert outcomes(folder, sface)["paint/2.png"].startswith(("cannot tell: it nearly", "still recognised"))
+    assert outcomes(folder, sface)["paint/2.png"] == "still recognised"
+
+
+def test_a_near_miss_counts_as_recognised_and_shows_its_number(tmp_path, capsys):
+    crops = toy_faces(1, 2).crops
+    folder, toy = write_crops(tmp_path / "me", ["none/0.png", "paint/0.png"], crops), toy_recogniser()
+
+    def scored(threshold):
+        model = replace(toy, threshold=threshold, random_init=True)
+        results = study(faces=folder, models=[model], aligned=True, out=tmp_path / str(threshold))
+        return results, results["photos"][0]["scores"]["toy"]
+
+    similarity = scored(0.5)[1]["similarity"]
+    (near, score), (far, _) = (scored(1 - (1 - similarity) / times) for times in (1.05, 1.2))
+    assert score["outcome"] == "still recognised"
+    assert (score["near_miss"], score["similarity"]) == (True, similarity)
+    assert near["rates"]["toy"] == {"painted": 0, "determined": 1}
+    assert "1 of 1 photos count as recognised by toy. That includes near misses (1)." in near["verdict"][0]
+    assert re.search(rf"still recognised \(a near miss\) +{similarity:.3f}", capsys.readouterr().out)
+    assert far["rates"]["toy"] == {"painted": 0, "determined": 0}
+    assert near["verdict"][-1] != far["verdict"][-1]
+
+
+def test_with_enough_strangers_the_determined_threshold_is_raised(tmp_path):
+    faces = toy_faces(40, 2)
+    names = [f"{person}/{pattern}/0.png" for person in range(40) for pattern in ("none", "paint")]
+    folder, toy = write_crops(tmp_path / "in", names, faces.crops), toy_recogniser(threshold=0.15)
+    results = study(faces=folder, models=[toy], aligned=True, out=tmp_path / "out")
+    raised = results["determined_thresholds"]["toy"]
+    assert raised["paint"] > raised["none"] == 0.15
+
+
+def test_only_the_face_is_scored_in_a_large_portrait(sface, judged, tmp_path):
+    for photo, bare, _ in judged(4, "strokes"):
+        write_png(tmp_path / "large.png", cv2.resize(photo, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC))
+        finder = FaceFinder(FacePreprocessor(Preparation(), [tmp_path / "large.png"]))
+        (face,) = finder.find(tmp_path / "large.png", painted=True).faces
+        assert drift(face.bare @ view(0, 0, 6), bare) < 12
 
 
 def test_a_face_that_the_detector_misplaces_twice_is_not_protection(data, sface, painter, tmp_path):
@@ -140,11 +206,12 @@ def matches(sface, painter, crop, unpainted):
 
 
 @pytest.mark.slow
-def test_crowded_photos_get_no_false_not_recognised(data, sface, painter, tmp_path):
+@pytest.mark.parametrize("count", [100, 400])
+def test_crowded_photos_get_no_false_not_recognised(data, sface, painter, tmp_path, count):
     photos, truth = {}, {}
     for number, paths in enumerate(albums(data, 2)):
         unpainted = paths[: min(2, len(paths) - 1)]
-        for path in filter(painter.is_crowded, paths[len(unpainted) :][: 6 * (len(truth) < 400)]):
+        for path in filter(painter.is_crowded, paths[len(unpainted) :][: 6 * (len(truth) < count)]):
             name = f"{number}/paint/{path.stem}.png"
             photos[name], before = painter(path, (0.4, 0.6)[len(truth) % 2])
             truth[name] = before, matches(sface, painter, warp(photos[name], before), unpainted)
@@ -152,7 +219,7 @@ def test_crowded_photos_get_no_false_not_recognised(data, sface, painter, tmp_pa
     folder, finder, counts = lay_out(tmp_path / "faces", photos), FaceFinder(painter.preprocessor), Counter()
     for name, outcome in outcomes(folder, sface).items():
         before, matched = truth[name]
-        moves = [before @ np.linalg.inv(face.transform) for face in finder.faces(folder / name)[1]]
+        moves = [before @ np.linalg.inv(face.detected) for face in finder.find(folder / name, True).faces]
         found = any(np.linalg.norm((move_points(TEMPLATE, m) - TEMPLATE).mean(axis=0)) < 35 for m in moves)
         counts[outcome.partition(":")[0], found, matched] += 1
     print(f"\n{len(truth)} photos. Outcome, wearer found by the detector, matches aligned as before:")
@@ -160,21 +227,21 @@ def test_crowded_photos_get_no_false_not_recognised(data, sface, painter, tmp_pa
     assert {key[1:] for key in counts if key[0] == "not recognised"} <= {(True, False)}
 
 
-@pytest.mark.slow
-def test_the_alignment_search_finds_wearers_far_more_than_strangers(data, sface, painter, tmp_path):
-    people = [paths for paths in albums(data, 3)[:75] if not painter.is_crowded(paths[2])][:50]
-    photos, counts, finder = {}, Counter(), FaceFinder(painter.preprocessor)
-    for number, paths in enumerate(people):
-        photos |= {f"{number}/none/{path.name}": path for path in paths[:2]}
-        photo, before = painter(paths[2], 0.4)
-        write_png(tmp_path / "one.png", photo)
-        for kind, owner in (("wearer", number), ("stranger", (number + 1) % len(people))):
-            photos[f"{owner}/{kind}/0.png"], unpainted = photo, people[owner][:2]
-            counts[kind, "as before painting"] += matches(sface, painter, warp(photo, before), unpainted)
-            for face in finder.faces(tmp_path / "one.png")[1][:1]:
-                counts[kind, "by the detector"] += matches(sface, painter, face.crop, unpainted)
-    for name, outcome in outcomes(lay_out(tmp_path / "faces", photos), sface).items():
-        counts[name.split("/")[1], outcome.partition(":")[0]] += 1
-    print(f"\n{len(people)} photos:", *(f"{key}: {count}" for key, count in sorted(counts.items())), sep="\n")
-    assert counts["wearer", "still recognised"] >= 1.5 * counts["wearer", "by the detector"]
-    assert counts["stranger", "still recognised"] <= counts["wearer", "still recognised"] / 3
+@pytest.mark.parametrize("people", [10, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pattern", ["marks", "strokes"])
+def test_a_study_recognises_what_the_bare_alignment_would(sface, painter, judged, tmp_path, pattern, people):
+    photos, matched = {}, {}
+    for number, (photo, bare, unpainted) in enumerate(judged(people, pattern)):
+        photos |= {f"{number}/none/{path.name}": path for path in unpainted}
+        photos |= {f"{number}/wearer/0.png": photo, f"{(number + 1) % people}/stranger/0.png": photo}
+        matched[f"{number}/wearer/0.png"] = matches(sface, painter, warp(photo, bare), unpainted)
+    results = study(faces=lay_out(tmp_path / "faces", photos), models=[sface], out=tmp_path / "out")
+    said = {each["photo"]: each["scores"][MODEL]["outcome"].partition(":")[0] for each in results["photos"]}
+    strangers = Counter(outcome for name, outcome in said.items() if name not in matched)
+    wearers = Counter(said[name] for name in matched)
+    matching = Counter(said[name] for name in matched if matched[name])
+    print(f"Wearers: {wearers}\nThose that match aligned as before: {matching}\nStrangers: {strangers}")
+    assert matching["still recognised"] >= 0.8 * matching.total() > 0
+    assert matching["not recognised"] == 0
+    assert strangers["still recognised"] <= 0.1 * people
+    assert wearers["cannot tell"] <= 0.15 * people

@@ -53,7 +53,7 @@ class EditRequest(NamedTuple):
         return [self.folder / name for name in ((PHOTO, PATTERN, BLEND) if self.named else (PHOTO,))]
 
     def result(self) -> Path | None:
-        """The picture that was added to the folder, under whatever name a chat window gave it."""
+        """Finds the picture that was added to the folder, under whatever name a chat window gave it."""
         added = [
             path
             for path in sorted(self.folder.glob("[!.]*"))
@@ -75,7 +75,7 @@ class EditRequest(NamedTuple):
 
 
 def list_requests(folder: Path, plan: Plan) -> list[EditRequest]:
-    """The plan's requests, photo by photo, so that a stopped run has every pattern on the same faces."""
+    """Lists the plan's requests photo by photo, so that a stopped run has every pattern on the same faces."""
     kinds = {"control": None} | {f"pattern-{n}": named for n, named in enumerate(plan.patterns, 1)}
     return [
         EditRequest(folder / "kits" / f"{photo:04}-{kind}", photo, person, named)
@@ -85,7 +85,7 @@ def list_requests(folder: Path, plan: Plan) -> list[EditRequest]:
 
 
 def export_requests(plan: Plan, requests: Sequence[EditRequest]) -> None:
-    """Writes the requests that are not whole. Pictures are made from pixels alone, so they have no EXIF."""
+    """Writes the requests that lack a file. Pictures are made from pixels alone, so they have no EXIF."""
     todo = [
         request
         for request in requests

@@ -18,11 +18,9 @@ WAITS, USUAL_WAIT, LONGEST_WAIT = 3, 20, 120  # at a rate limit: how often, and 
 
 
 def describe_load(requests: Sequence[EditRequest]) -> str:
-    """How many faces and paid requests sending would take, in words."""
-    photos, people = (
-        len({request.photo for request in requests}),
-        len({request.person for request in requests}),
-    )
+    """Says how many faces would be uploaded, and how many requests paid for."""
+    photos = len({request.photo for request in requests})
+    people = len({request.person for request in requests})
     whose = "1 person" if people == 1 else f"{people:,} people"
     return f"{photos:,} face photo(s) of {whose}, in {len(requests):,} paid request(s)"
 
@@ -56,7 +54,7 @@ class ImageService:
                 advance(1)
 
     def _send(self, request: EditRequest, waits: int = WAITS) -> str | None:
-        """Why the run must stop, if it must."""
+        """Sends one request. Returns the reason for which the run must stop, or None if it can go on."""
         import openai
 
         try:
