@@ -8,7 +8,9 @@ from .patterns.pattern import Pattern as Pattern
 from .patterns.regions import Regions as Regions
 from .patterns.space import PatternSpace as PatternSpace
 from .patterns.storage import load_patterns as load_patterns
+from .patterns.storage import save_pattern as save_pattern
 from .patterns.strokes import Strokes as Strokes
 from .recognisers.loading import load_recogniser as load_recogniser
 from .recognisers.recogniser import Recogniser as Recogniser
 from .runtime.run_folder import load_restarts as load_restarts
+from .sweep.problem import Problem as Problem

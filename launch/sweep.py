@@ -12,6 +12,7 @@ from launch.command import INTEGER, LIST, NUMBER, SWITCH, TEXT, Flag, run
 FLAGS = {
     "faces": shared.FACES,
     "models": shared.MODELS,
+    "held_out": Flag(LIST, "Recognisers that only score the winner, and take no part in finding it."),
     "out": shared.OUT,
     "preset": Flag(
         TEXT,
@@ -24,7 +25,7 @@ FLAGS = {
         TEXT, "`camera` (a 3D face, a hand and a camera) or `flat`. Default: camera if faces have meshes."
     ),
     "restarts": Flag(
-        INTEGER, "Starting points. Default: 64; `paper` has 10 for each model, family and mode."
+        INTEGER, "Starting points. Default: 64 for bands, and fewer for shapes. Later rounds scale with it."
     ),
     "steps": Flag(INTEGER, "Steps of a restart that lasts through every round."),
     "batch": Flag(INTEGER, "Faces in a step of the last round. Earlier rounds scale with it."),

@@ -27,7 +27,7 @@ from camojax.runtime.gradients import (
     Workspace,
 )
 from camojax.runtime.task import AnchoredModel, Population, Task
-from camojax.sweep.config import Settings
+from camojax.sweep.config import SweepConfig
 from camojax.sweep.surfaces import surfaces
 
 JAX_SHARE = 0.75  # of a GPU's memory, which JAX takes by default
@@ -57,15 +57,15 @@ class Estimates(Estimate):
 
 
 def compile_for_gpus(
-    recogniser: Recogniser, settings: Settings, chunk: int | None, precision: str
+    recogniser: Recogniser, config: SweepConfig, chunk: int | None, precision: str
 ) -> Estimates:
     """Compiles a model's search for both GPUs."""
-    h100, t4 = (estimate(recogniser, settings, gpu, chunk, precision) for gpu in (H100, T4))
+    h100, t4 = (estimate(recogniser, config, gpu, chunk, precision) for gpu in (H100, T4))
     return Estimates(**vars(h100), t4=t4)
 
 
 def estimate(
-    recogniser: Recogniser, settings: Settings, gpu: Gpu, chunk: int | None = None, precision: str = "auto"
+    recogniser: Recogniser, config: SweepConfig, gpu: Gpu, chunk: int | None = None, precision: str = "auto"
 ) -> Estimate:
     """Compiles a model's search, in the precision and the largest chunk that a sweep would choose there."""
     in_bfloat16 = (
@@ -74,7 +74,7 @@ def estimate(
     in_bfloat16 &= isinstance(recogniser.network, BuiltInNetwork)
     with lowering_for("gpu"):
         chunk = chunk or faces_that_fit([recogniser], JAX_SHARE * gpu.properties["device_memory_size"])
-    task = _task_of_shapes(cast_to_bf16(recogniser) if in_bfloat16 else recogniser, settings)
+    task = _task_of_shapes(cast_to_bf16(recogniser) if in_bfloat16 else recogniser, config)
     jax.clear_caches()
     with program_cache(None):
         started = _cpu_seconds()
@@ -91,7 +91,7 @@ def estimate(
     )
     return Estimate(
         gpu=gpu.name,
-        realism=settings.realism,
+        realism=config.realism,
         precision="bfloat16" if in_bfloat16 else "float32",
         chunk=chunk,
         compile_seconds=seconds,
@@ -121,7 +121,7 @@ def compile_chunk(task: Task, devices: Devices) -> list[jax.stages.Compiled]:
     return compiled
 
 
-def _task_of_shapes(recogniser: Recogniser, settings: Settings) -> Task:
+def _task_of_shapes(recogniser: Recogniser, config: SweepConfig) -> Task:
     """A task on a few built-in portraits, whose anchors are blank."""
     faces = vary_portraits(count=4)
     anchors = np.zeros(jax.eval_shape(recogniser, faces.crops).shape, np.float32)
@@ -129,12 +129,12 @@ def _task_of_shapes(recogniser: Recogniser, settings: Settings) -> Task:
     return Task(
         faces.crops,
         faces.masks,
-        [Population((model,), settings.spaces[0])],
-        settings.schedule,
-        settings.opacity,
-        settings.seed,
-        surfaces(faces, np.arange(len(anchors))) if settings.realism == "camera" else None,
-        settings.loss,
+        [Population((model,), config.spaces[0])],
+        config.schedule,
+        config.opacity,
+        config.seed,
+        surfaces(faces, np.arange(len(anchors))) if config.realism == "camera" else None,
+        config.loss,
     )
 
 

@@ -27,7 +27,7 @@ from camojax.runtime.task import Task
 from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.ranking import RANKING_PAIRS
-from camojax.sweep.config import make_settings
+from camojax.sweep.config import SweepFlags
 from camojax.sweep.tasks import make_task
 from camojax.sweep.winners import finalists
 from camojax.types import DEFAULT_OPACITY
@@ -63,7 +63,7 @@ class Race:
 
     def task(self, **flags: Any) -> Task:
         """The search that a sweep with these flags would run."""
-        return make_task(make_settings(opacity=self.opacity, **flags), self.models, self.split)
+        return make_task(SweepFlags(opacity=self.opacity, **flags).resolve(), self.models, self.split)
 
     def rate(self, pattern: Overlay, most: int = RANKING_PAIRS[-1]) -> float:
         """The mean over the models."""

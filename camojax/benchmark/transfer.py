@@ -11,7 +11,7 @@ from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import load_patterns
 from camojax.runtime.populations import count_evaluations, init_populations, run_populations
 from camojax.scoring.judge import Judge
-from camojax.sweep.config import Settings
+from camojax.sweep.config import SweepConfig
 from camojax.sweep.tasks import make_task
 from camojax.sweep.winners import choose_winners
 
@@ -28,11 +28,11 @@ class Transfer:
     evaluations: int  # of the search on all
 
 
-def measure_transfer(race: Race, judge: Judge, settings: Settings) -> Transfer:
+def measure_transfer(race: Race, judge: Judge, config: SweepConfig) -> Transfer:
     """Searches once with all of the race's models, and once without each."""
 
     def search(models: Sequence[CalibratedModel]) -> tuple[Overlay, int]:
-        task = make_task(settings, models, race.split)
+        task = make_task(config, models, race.split)
         states = init_populations(task)
         with progress(f"Searching on {', '.join(m.name for m in models)}", task.evaluations) as advance:
             for reading in run_populations(task, states, race.devices, race.in_bfloat16):

@@ -2,20 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
+from camojax.errors import InputError, to_choice
+from camojax.patterns.arguments import set_fields, to_levels, to_names, to_number, to_palette, to_zones
 from camojax.patterns.colours import LUMA, MAX_COLOURS, nearest_paints
 from camojax.patterns.families import FAMILIES, PAPER_FAMILIES, SHAPE_NUMBERS
 from camojax.patterns.palettes import Palette, load_palette
 from camojax.patterns.pattern import Pattern, make_pattern, render_bands
 from camojax.patterns.space import Space, take, unstack
 from camojax.patterns.zones import Zones, avoiding
-from camojax.types import CROP, Json
+from camojax.types import CROP, Json, Numbers
 
 MIN_WIDTH, MAX_WIDTH = 1 / 16, 1 / 2
 NARROW_WIDTH = 1.5 * MIN_WIDTH
@@ -25,19 +27,37 @@ PAINT_TOLERANCE = 4  # levels that each channel may stray from its paint
 RANDOM_FOR_EACH_NARROW, MAX_PLAIN = 5, 8
 
 
+@dataclass
+class _KeyGenerator:
+    """Draws as NumPy's generator does, but from a JAX key, so that one sampler serves both."""
+
+    key: PRNGKeyArray
+
+    def uniform(self, low: Any, high: Any, size: Any) -> jax.Array:
+        self.key, key = jax.random.split(self.key)
+        return jax.random.uniform(key, np.atleast_1d(size).tolist(), float, low, high)
+
+    def integers(self, high: int, size: tuple[int, ...] = ()) -> jax.Array:
+        self.key, key = jax.random.split(self.key)
+        return jax.random.randint(key, size, 0, high)
+
+
+Generator: TypeAlias = np.random.Generator | _KeyGenerator
+
+
 @dataclass(frozen=True)
 class Bands(Space):
     """Bands whose colours take turns. Its params are a `Pattern`.
 
     Args:
-        families: Restarts take these in turn.
-        colours: How many take turns.
-        palette: The paints to keep to, if any.
+        families: Their names, such as "stripes". Restarts take them in turn.
+        colours: How many colours take turns.
+        palette: The paints to keep to, if any, as `--palette` takes them.
         free_phase: Whether the bands may slide. The paper's do not.
         levels: The lowest and the highest of each channel.
         slants: "any", or "diagonal" for bands that are 25 to 48 degrees from level.
         uniform_init: Start anywhere, as the paper does, and not from narrow bands of strong contrast.
-        zones: What stays bare.
+        zones: The names of the zones that stay bare.
     """
 
     families: tuple[str, ...] = PAPER_FAMILIES
@@ -57,17 +77,27 @@ class Bands(Space):
         "plain": "plain one-colour",
     }
 
+    def __post_init__(self) -> None:
+        set_fields(
+            self,
+            families=to_names("families", self.families, FAMILIES),
+            colours=to_number("colours", self.colours, 2, MAX_COLOURS, whole=True),
+            palette=to_palette(self.palette, 2),
+            levels=to_levels(self.levels),
+            slants=to_choice("slants", str(self.slants), SLANTS),
+            zones=to_zones(self.zones),
+        )
+        if not self.families:
+            raise InputError(f"`families` is empty: give one or more of {', '.join(FAMILIES)}.")
+
     @property
     def render(self) -> Any:  # type: ignore[override]
         """One function for all spaces with the same zones, so that they share a compiled search."""
         return avoiding(render_bands, self.zones)
 
     def init(self, key: PRNGKeyArray) -> Pattern:
-        def draw(seed: Any) -> Pattern:
-            rng, count = np.random.default_rng(np.asarray(seed)), len(self.families)
-            return take(self.starts(rng, count), rng.integers(count))
-
-        return jax.pure_callback(draw, draw([0]), jax.random.key_data(key), vmap_method="sequential")
+        rng, count = _KeyGenerator(key), len(self.families)
+        return take(jax.tree.map(jnp.asarray, self.starts(rng, count)), rng.integers(count))
 
     def project(self, params: Pattern) -> Pattern:
         least, most = SLANTS[self.slants]
@@ -103,28 +133,29 @@ class Bands(Space):
     def relaxed(self) -> "Bands":
         return replace(self, palette=None)
 
-    def sample(self, rng: np.random.Generator, count: int, narrow: bool = False) -> Pattern:
-        """Uniform draws, families in turn. `narrow` gives thin bands of strong contrast, as winners have."""
+    def sample(self, rng: Generator, count: int, narrow: bool = False) -> Pattern:
+        """Draws each family in turn. `narrow` gives thin bands of strong contrast, as winners have."""
         families = np.resize([list(FAMILIES).index(name) for name in self.families], count)
         width = rng.uniform(MIN_WIDTH, NARROW_WIDTH if narrow else MAX_WIDTH, count)
-        side, (least, most) = rng.uniform(-1, 1, count), SLANTS[self.slants]
-        angle = math.pi / 2 + np.sign(side) * least + side * (most - least)
+        xp, side, (least, most) = width.__array_namespace__(), rng.uniform(-1, 1, count), SLANTS[self.slants]
+        angle = math.pi / 2 + xp.sign(side) * least + side * (most - least)
         phase = rng.uniform(0, self.colours * self.free_phase, count)
         corners = np.take(self.levels, np.indices((2, 2, 2)).reshape(3, 8).T)
         paints = self.palette.colours if self.palette else corners
         if narrow:
-            colours = _contrasting(paints, rng, count, self.colours)
+            by_brightness = xp.asarray(paints[np.argsort(paints @ LUMA)])
+            colours = by_brightness[_contrasting_ranks(len(paints), rng, count, self.colours)]
         elif self.palette:
-            colours = rng.choice(paints, (count, self.colours))
+            colours = xp.asarray(paints)[rng.integers(len(paints), size=(count, self.colours))]
         else:
             colours = rng.uniform(*self.levels, (count, self.colours, 3))
-        shape = rng.uniform(*_shape_bounds()[:, families])
+        shape = rng.uniform(*_shape_bounds()[:, families], (count, SHAPE_NUMBERS))
         numbers = (field.astype(np.float32) for field in (width, angle, phase, colours, shape))
         return Pattern(families.astype(np.int32), *numbers)
 
-    def starts(self, rng: np.random.Generator, count: int) -> Pattern:
+    def starts(self, rng: Generator, count: int) -> Pattern:
         drawn = self.sample(rng, count, narrow=not self.uniform_init)
-        return drawn if self.uniform_init else drawn._replace(width=np.full_like(drawn.width, MIN_WIDTH))
+        return drawn if self.uniform_init else drawn._replace(width=np.full(count, MIN_WIDTH, np.float32))
 
     def finalise(self, params: Pattern) -> Pattern:
         inside = super().finalise(params)
@@ -197,15 +228,17 @@ class Bands(Space):
         ), pattern
 
 
-def _contrasting(paints: np.ndarray, rng: np.random.Generator, count: int, colours: int) -> np.ndarray:
-    """Dark and light in turn, the darkest and the lightest most often. An odd one out is any paint."""
-    by_brightness = paints[np.argsort(paints @ LUMA)]
-    depth = (rng.random((count, colours)) ** 2 * len(paints) / 2).astype(int)
-    ranks = np.where(np.arange(colours)[None] % 2, len(paints) - 1 - depth, depth)
-    if colours % 2:
-        ranks[:, -1] = rng.integers(len(paints), size=count)
-        ranks[:, :-1] = np.where(rng.random((count, 1)) < 0.5, ranks[:, :-1], ranks[:, -2::-1])
-    return by_brightness[ranks]
+def _contrasting_ranks(paints: int, rng: Generator, count: int, colours: int) -> Numbers:
+    """Picks dark and light paints in turn, the extremes most often. An odd one out is any paint."""
+    depth = (rng.uniform(0, 1, (count, colours)) ** 2 * paints / 2).astype(int)
+    xp = depth.__array_namespace__()
+    ranks = xp.where(np.arange(colours)[None] % 2, paints - 1 - depth, depth)
+    if colours % 2 == 0:
+        return ranks
+    odd = rng.integers(paints, size=(count, 1))
+    return xp.concat(
+        [xp.where(rng.uniform(0, 1, (count, 1)) < 0.5, ranks[:, :-1], ranks[:, -2::-1]), odd], axis=1
+    )
 
 
 def _shape_bounds() -> Float[np.ndarray, "2 families numbers"]:

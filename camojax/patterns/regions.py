@@ -15,6 +15,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from camojax.patterns.arguments import set_fields, to_levels, to_number, to_palette, to_zones
 from camojax.patterns.bands import MIN_WIDTH
 from camojax.patterns.colours import LUMA, MAX_PAINTS_IN_SHAPES, nearest_paints
 from camojax.patterns.palettes import Palette
@@ -53,10 +54,10 @@ class Regions(Space):
 
     Args:
         colours: The most paints that a pattern uses.
-        palette: The paints to choose from, if any.
+        palette: The paints to choose from, if any, as `--palette` takes them.
         coverage: The largest share of the mean face's skin that may carry paint.
         dark_coverage: The same, for dark paints alone.
-        zones: What stays bare.
+        zones: The names of the zones that stay bare.
         symmetric: Whether the left mirrors the right.
         levels: The lowest and the highest of each channel, without a palette.
     """
@@ -75,6 +76,17 @@ class Regions(Space):
     # Adam would move every control point at one pace, where paint is best spent on those that matter most.
     preconditioner = optax.chain(optax.stateless_with_tree_map(_to_unit_rms), optax.ema(0.8))
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random", "chevrons": "equally covering chevron"}
+
+    def __post_init__(self) -> None:
+        set_fields(
+            self,
+            colours=to_number("colours", self.colours, 1, MAX_PAINTS_IN_SHAPES, whole=True),
+            palette=to_palette(self.palette, 1),
+            coverage=to_number("coverage", self.coverage, 0, 1),
+            dark_coverage=to_number("dark_coverage", self.dark_coverage, 0, 1),
+            zones=to_zones(self.zones),
+            levels=to_levels(self.levels),
+        )
 
     def init(self, key: PRNGKeyArray) -> Fields:
         """Faint blobs, which gradients soon overrule, in dark and light paints in turn."""

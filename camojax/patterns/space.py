@@ -3,7 +3,8 @@
 A point (u, v) is measured in crop widths from the crop's centre, on the mean frontal face. v points down.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+import copy
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -27,7 +28,7 @@ class PatternSpace(Protocol):
     These three methods are pure JAX, and are all that a space needs. It may also have any member of `Space`.
     """
 
-    name: str  # letters, digits, spaces and hyphens: it goes into file names
+    name: str  # for file names: letters, digits, spaces and hyphens. By default, the name of its class
 
     def init(self, key: PRNGKeyArray) -> Params:
         """Draws a pattern to start from."""
@@ -124,32 +125,49 @@ class Space(PatternSpace):
 class _UserSpace(Space):
     """A user's space, whose own members take the place of the defaults."""
 
-    def __init__(self, space: PatternSpace, zones: Zones) -> None:
-        for member in ("name", *dir(Space)):
+    def __init__(self, space: PatternSpace, name: str, zones: Zones) -> None:
+        # JAX knows a function by its identity, so it would keep using the values that a space once had.
+        space, self.name = copy.copy(space), name
+        for member in dir(Space):
             if member[0] != "_" and hasattr(space, member) and member not in ("mode", "label", "relaxed"):
-                setattr(self, member, getattr(space, member))
-        self.render = avoiding(lambda *inputs: space.render(*inputs), zones)  # type: ignore[method-assign]
+                value = getattr(space, member)
+                setattr(self, member, partial(value) if callable(value) else value)
+        self.render = avoiding(self.render, zones)  # type: ignore[method-assign]
 
 
 def as_space(space: PatternSpace, zones: Zones = Zones()) -> Space:
     """Checks a user's space without running it, and gives it the optional members that it lacks."""
-    if missing := [member for member in ("name", "init", "render", "project") if not hasattr(space, member)]:
-        raise InputError(f"`families` takes names or a PatternSpace, and this has no {', '.join(missing)}.")
+    if isinstance(space, Space) and type(space).__module__.startswith("camojax.") and not zones:
+        return space
+    if missing := [member for member in ("init", "render", "project") if not hasattr(space, member)]:
+        raise InputError(
+            f"A space of patterns needs init, render and project, and {space!r:.40} has no "
+            f"{', '.join(missing)}: give one such as camojax.Bands()."
+        )
     if isinstance(space, type):
-        raise InputError(f"`families` takes a space, not its class: write {space.__name__}().")
-    if not (isinstance(space.name, str) and space.name.replace("-", "_").replace(" ", "_").isidentifier()):
-        raise InputError(f"A space's name goes into file names: use letters and digits, not {space.name!r}.")
-    params = jax.eval_shape(lambda: space.init(jax.random.key(0)))
-    points = jax.ShapeDtypeStruct((5, 7), np.float32)
+        raise InputError(f"Give a space, not its class: write {space.__name__}().")
+    name = getattr(space, "name", type(space).__name__.lower())
+    if not (isinstance(name, str) and name.replace("-", "_").replace(" ", "_").isidentifier()):
+        raise InputError(f"A space's name goes into file names: use letters and digits, not {name!r}.")
+    wrapped = _UserSpace(space, name, zones)  # type: ignore[abstract]
+    params, points = shapes_in(wrapped), jax.ShapeDtypeStruct((5, 7), np.float32)
     shape = jax.eval_shape(lambda p, u, v: space.render(p, u, v, 1 / CROP), params, points, points).shape
     if shape != (5, 7, 4):
-        raise InputError(f"{space.name}.render gave the shape {shape} for 5 x 7 points: return 5 x 7 x 4.")
-    before, after = (jax.tree.map(np.shape, tree) for tree in (params, jax.eval_shape(space.project, params)))
-    if before != after:
-        raise InputError(f"{space.name}.project must return params of the same structure and shapes.")
-    if isinstance(space, Space) and isinstance(space, Hashable) and not zones:
-        return space
-    return _UserSpace(space, zones)  # type: ignore[abstract]
+        raise InputError(f"{name}.render gave the shape {shape} for 5 x 7 points: return 5 x 7 x 4.")
+    if not same_shapes(params, jax.eval_shape(wrapped.project, params)):
+        raise InputError(f"{name}.project must return params of the same structure and shapes.")
+    is_frozen = getattr(getattr(space, "__dataclass_params__", None), "frozen", False)
+    return space if isinstance(space, Space) and is_frozen and not zones else wrapped
+
+
+def shapes_in(space: PatternSpace) -> Params:
+    """Returns the shapes and types of a space's params."""
+    return jax.eval_shape(lambda: space.init(jax.random.key(0)))
+
+
+def same_shapes(first: Params, second: Params) -> bool:
+    """Whether two pytrees have the same structure, and arrays of the same shapes."""
+    return bool(jax.tree.map(np.shape, first) == jax.tree.map(np.shape, second))
 
 
 def take(tree: Any, index: Any) -> Any:

@@ -4,17 +4,23 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
 
 from camojax.errors import InputError, did_you_mean
 from camojax.files.locations import CHECKPOINTS, user_path
 from camojax.files.reading import read_json
 from camojax.files.writing import write_json
+from camojax.patterns.arguments import to_number
 from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.palettes import Palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.saved_picture import SavedPicture
-from camojax.patterns.space import Space
+from camojax.patterns.shapes import Shapes
+from camojax.patterns.space import PatternSpace, Space, as_space, same_shapes, shapes_in
 from camojax.patterns.strokes import Strokes
 from camojax.types import DEFAULT_OPACITY, Json, Params
 
@@ -84,8 +90,11 @@ class NamedPattern:
         return seed if isinstance(seed, int) else 0
 
     def has_seen(self, model: str, digest: str) -> bool:
-        """Whether that model, or a student of it, had a part in the search."""
-        return model in self.seen or digest in self.seen.values()
+        """Whether that model, or a student of it, may have had a part in the search."""
+        return "own_loop" in self.origin or model in self.seen or digest in self.seen.values()
+
+
+PatternSpec: TypeAlias = str | os.PathLike[str] | NamedPattern | tuple[Any, Params]
 
 
 def named_to_json(named: NamedPattern) -> Json:
@@ -119,17 +128,50 @@ def named_from_json(name: str, data: Json) -> NamedPattern:
     return NamedPattern(name, space, pattern, opacity, *history)
 
 
-def save_pattern(path: Path, named: NamedPattern) -> None:
+def as_pattern(space: PatternSpace, params: Params, opacity: float | None = None) -> NamedPattern:
+    """Finishes the params that a loop of one's own found. Finished shapes stay as they are."""
+    space, params = as_space(space), jax.device_get(params)
+    opacity = float(to_number("opacity", space.default_opacity if opacity is None else opacity, 0.01, 1))
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
+        raise InputError(f"These params of {space.name} are not finite: give those of another restart.")
+    if same_shapes(params, shapes_in(space)):
+        params = space.finalise(params)
+    elif not isinstance(params, Shapes):
+        raise InputError(f"These are not the params of one pattern of {space.name}: pick one restart's row.")
+    return NamedPattern(
+        space.family(params), space.around(params), params, opacity, origin={"own_loop": True}
+    )
+
+
+def save_pattern(
+    path: str | os.PathLike[str], space: PatternSpace, params: Params, opacity: float | None = None
+) -> None:
+    """Writes one pattern of a space to a JSON file, which `evaluate` and `paint` take.
+
+    Give the opacity that it was searched at. The file cannot say which models the search saw, so reports
+    take it to have seen them all.
+    """
+    write_pattern(user_path(path), as_pattern(space, params, opacity))
+
+
+def write_pattern(path: Path, named: NamedPattern) -> None:
+    """Writes a pattern's file."""
     write_json(path, named_to_json(named))
 
 
-def load_patterns(specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[NamedPattern]:
+def load_patterns(specs: PatternSpec | Sequence[PatternSpec]) -> list[NamedPattern]:
     """Reads pattern files, published names and run folders, and returns a list of `NamedPattern`.
 
-    A run folder stands for its winners, best first, or after `seeds` for each seed's best.
+    A run folder stands for its winners, best first, or after `seeds` for each seed's best. A pattern that is
+    in memory may be a `NamedPattern`, or a pair of a space and its params.
     """
     if isinstance(specs, str | os.PathLike):
         specs = [specs] if Path(specs).exists() else os.fspath(specs).split(",")
+    specs = list(specs) if isinstance(specs, Sequence) and not _is_pair(specs) else [specs]
+    if not all(isinstance(spec, str | os.PathLike) for spec in specs):
+        patterns = [named for spec in specs for named in _from_memory(spec)]
+        distinct = len({named.name for named in patterns}) == len(patterns)
+        return patterns if distinct else [replace(p, name=f"{n}-{p.name}") for n, p in enumerate(patterns, 1)]
     words = [word for spec in specs if (word := os.fspath(spec).strip())]
     paths = list(dict.fromkeys(path for word in words for path in _find_files(word)))
     if not paths:
@@ -144,6 +186,18 @@ def load_patterns(specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str
         replace(p, name=path.relative_to(shared).as_posix())
         for p, path in zip(patterns, absolute, strict=True)
     ]
+
+
+def _is_pair(spec: Any) -> bool:
+    return isinstance(spec, tuple) and len(spec) == 2 and hasattr(spec[0], "render")
+
+
+def _from_memory(spec: Any) -> list[NamedPattern]:
+    if isinstance(spec, str | os.PathLike):
+        return load_patterns([spec])
+    if not (isinstance(spec, NamedPattern) or _is_pair(spec)):
+        raise InputError(f"`pattern` takes a file, a name or (space, params), not a {type(spec).__name__}.")
+    return [spec if isinstance(spec, NamedPattern) else as_pattern(*spec)]
 
 
 def _find_files(spec: str) -> list[Path]:

@@ -14,8 +14,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from camojax.errors import InputError, did_you_mean, require_range
+from camojax.errors import InputError, did_you_mean
 from camojax.painting.assumptions import PIGMENT_RANGE
+from camojax.patterns.arguments import set_fields, to_number, to_palette, to_zones
 from camojax.patterns.colours import LUMA, nearest_paints
 from camojax.patterns.palettes import Palette, load_palette, parse_hex, to_hex
 from camojax.patterns.pictures import REACH, grid
@@ -68,12 +69,9 @@ class Strokes(Space):
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random", "chevrons": "chevron"}
 
     def __post_init__(self) -> None:
-        if isinstance(self.palette, str):
-            object.__setattr__(self, "palette", load_palette(self.palette, 1))
-        if not isinstance(self.zones, Zones):
-            object.__setattr__(self, "zones", Zones(tuple(self.zones)))
-        require_range("strokes", self.strokes, 1, MAX_STROKES)
-        require_range("colours", self.colours, 1, min(MAX_PAINTS, self.strokes))
+        set_fields(self, palette=to_palette(self.palette, 1), zones=to_zones(self.zones))
+        to_number("strokes", self.strokes, 1, MAX_STROKES, whole=True)
+        to_number("colours", self.colours, 1, min(MAX_PAINTS, self.strokes), whole=True)
         if not len(self._stroke_paints):
             raise InputError(f"--base {self.base} leaves no paint for the strokes: add one to --palette.")
         if not self._may_hold_points.any():

@@ -1,61 +1,78 @@
 """Decides whether a sweep is a personal one, and which flags `--preset personal` then sets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from camojax.errors import InputError, require_range
-from camojax.patterns.palettes import load_palette
+from camojax.patterns.arguments import to_palette
 from camojax.patterns.strokes import MAX_PAINTS, Strokes
-from camojax.types import Json
+from camojax.search.losses import FOCUS, mean_margin
+from camojax.sweep.config import SweepFlags
 
 PERSONAL = "personal"
-MAX_VARIANTS, MAX_RESTARTS = 10, 1000
-_DEFAULTS = {"preset": PERSONAL, "mode": "constrained", "opacity": 0.85, "focus": 3}
-_FAMILIES = {"strokes": {}, "regions": {"coverage": 0.25}}  # with the defaults of each
-# These flags ask for another kind of search: the first at these values, and the second at any.
-_OTHER_VALUES = {"objective": "each", "mode": "both", "protocol": "paper"}
-_OTHER_FLAGS = ("slants", "darkest", "pairs", "distributed")
+MAX_RESTARTS = 1000
+OPACITY, COVERAGE = 0.85, 0.25  # the second is for regions
 
 
-def may_be_personal(flags: Json) -> bool:
-    """Whether the flags that were given leave the kind of search to the faces."""
-    named = flags.keys() & {"preset", "families", "loss"}
-    return "faces" in flags and not (named or _clashes(flags) or str(flags.get("realism")).lower() == "flat")
+def asks_for_personal(flags: SweepFlags) -> bool:
+    """Whether the flags ask for a personal sweep, whatever the faces are."""
+    return flags.preset == PERSONAL or flags.variants is not None
 
 
-def personal_defaults(flags: Json, resumed: Sequence[str] | None = None) -> Json:
-    """Returns the flags that the preset sets, and refuses any given flag that does not go with it.
+def may_be_personal(flags: SweepFlags) -> bool:
+    """Whether the flags leave the kind of search to the faces."""
+    named = (
+        flags.preset or flags.families is not None or flags.loss is not mean_margin or flags.realism == "flat"
+    )
+    return flags.faces is not None and not (named or _clashes(flags))
+
+
+def as_personal(flags: SweepFlags, resumed: Sequence[str] | None = None) -> SweepFlags:
+    """Adds the flags that the preset sets, and refuses any given flag that does not go with it.
 
     Args:
         flags: The flags that were given.
         resumed: The families of the personal run that is being resumed, if there is one.
     """
-    if str(flags.get("preset", PERSONAL)).lower() != PERSONAL:
+    if flags.preset not in (None, PERSONAL):
         raise InputError("--variants is for --preset personal: drop the other preset.")
-    wanted = flags.get("families") or resumed or _default_family(flags)
-    family = next((name for name in _FAMILIES if wanted in (name, [name], (name,))), None)
-    if (clashes := _clashes(flags)) or family is None or "faces" not in flags:
+    wanted = flags.families or resumed or _default_family(flags)
+    family = next((name for name in ("strokes", "regions") if wanted in (name, [name], (name,))), None)
+    if (clashes := _clashes(flags)) or family is None or flags.faces is None:
         cure = f"drop {clashes[0]}" if clashes else "give --faces" if family else "drop --families"
         raise InputError(
             f"--preset personal and --variants search strokes or regions on one person's photos: {cure}."
         )
-    require_range("variants", flags.get("variants", 1), 1, MAX_VARIANTS)
-    require_range("restarts", flags.get("restarts", 1), 1, MAX_RESTARTS)
-    return _DEFAULTS | {"families": family} | _FAMILIES[family]
+    require_range("restarts", flags.restarts or 1, 1, MAX_RESTARTS)
+    return replace(
+        flags,
+        preset=PERSONAL,
+        families=family,
+        mode=flags.mode or "constrained",
+        opacity=flags.opacity or OPACITY,
+        focus=FOCUS if flags.focus is None else flags.focus,
+        coverage=COVERAGE if flags.coverage is None and family == "regions" else flags.coverage,
+    )
 
 
-def _default_family(flags: Json) -> str:
+def _default_family(flags: SweepFlags) -> str:
     """Strokes protect best, but they need a light and a dark paint."""
-    if flags.keys() & {"strokes", "base"}:
+    if flags.given.keys() & {"strokes", "base"}:
         return "strokes"
-    many_colours = flags.get("colours", 1) not in range(MAX_PAINTS + 1)
-    if many_colours or flags.keys() & {"coverage", "dark_coverage", "symmetric"}:
+    if (flags.colours or 1) > MAX_PAINTS or flags.given.keys() & {"coverage", "dark_coverage", "symmetric"}:
         return "regions"
-    palette = load_palette(str(flags.get("palette") or "face-paint"), 1)
-    return "strokes" if Strokes(palette=palette).has_contrast else "regions"
+    return (
+        "strokes" if Strokes(palette=to_palette(flags.palette or "face-paint", 1)).has_contrast else "regions"
+    )
 
 
-def _clashes(flags: Json) -> list[str]:
-    values = [
-        f"--{flag} {value}" for flag, value in _OTHER_VALUES.items() if str(flags.get(flag)).lower() == value
-    ]
-    return values + [f"--{flag}" for flag in _OTHER_FLAGS if flag in flags]
+def _clashes(flags: SweepFlags) -> list[str]:
+    """Lists the flags that ask for another kind of search."""
+    found = {
+        "--objective each": flags.objective == "each",
+        "--mode both": str(flags.mode).lower() == "both",
+        "--protocol paper": flags.protocol == "paper",
+        "--darkest": flags.darkest < 1,
+        **{f"--{flag}": flag in flags.given for flag in ("slants", "pairs", "distributed", "held_out")},
+    }
+    return [flag for flag, is_given in found.items() if is_given]

@@ -19,7 +19,7 @@ from camojax.runtime.populations import StepReport, standings
 from camojax.runtime.run_folder import RunFolder
 from camojax.runtime.task import Task
 from camojax.scoring.scorer import Scorer
-from camojax.sweep.config import Settings
+from camojax.sweep.config import SweepConfig
 from camojax.sweep.resumable import Outcome
 from camojax.sweep.run_record import RunRecord, read_record
 from camojax.sweep.winners import finalists
@@ -38,7 +38,7 @@ class Searches:
     """
 
     folder: RunFolder
-    settings: Settings
+    config: SweepConfig
     record: RunRecord
     search: Callable[..., Outcome]
     on_step: Callable[[StepReport], object] | None
@@ -64,8 +64,8 @@ class Searches:
 
         Raises KeyboardInterrupt if it is stopped.
         """
-        album, settings, space = split.report.first, self.settings, self.settings.spaces[0]
-        fitted = fit_starts(space, published_patterns(), settings.schedule.rounds[0].restarts)
+        album, config, space = split.report.first, self.config, self.config.spaces[0]
+        fitted = fit_starts(space, published_patterns(), config.schedule.rounds[0].restarts)
         found: list[list[NamedPattern]] = []
         for fold in (Fold(album[:0], None), *folds):
             photos = album[~np.isin(album, fold.held_out)]
@@ -74,10 +74,10 @@ class Searches:
             for number in range(count):
                 note(f"Search {len(self.done) + 1} of {count * (len(folds) + 1)}, on {len(photos)} photos.")
                 starts = (
-                    random_starts(space, fitted, [settings.seed, number], len(fitted)) if number else fitted
+                    random_starts(space, fitted, [config.seed, number], len(fitted)) if number else fitted
                 )
                 earlier = [named.overlay for named in variants]
-                task = make_personal_task(settings, used, scorer, photos, stack(starts), earlier)
+                task = make_personal_task(config, used, scorer, photos, stack(starts), earlier)
                 named = self._search(task, starts, used, split)
                 variants.append(replace(named, name=f"{number + 1:0{len(str(count))}}-personal"))
         return found

@@ -11,12 +11,12 @@ from camojax.patterns.overlay import Overlay
 from camojax.personal.views import VIEWS, augment
 from camojax.runtime.task import AnchoredModel, Population, Task
 from camojax.scoring.scorer import Scorer
-from camojax.sweep.config import Settings
+from camojax.sweep.config import SweepConfig
 from camojax.types import Indices, Params
 
 
 def make_personal_task(
-    settings: Settings,
+    config: SweepConfig,
     models: Sequence[CalibratedModel],
     scorer: Scorer,
     photos: Indices,
@@ -26,14 +26,14 @@ def make_personal_task(
     """Returns a search that sees only these photos. It moves away from anchors that all show the wearer.
 
     Args:
-        settings: The sweep's settings.
+        config: The sweep's configuration.
         models: The models to search against.
         scorer: Paints the anchors that wear an earlier variant.
         photos: The photos to paint. A view's anchor is the mean embedding of the other photos.
         starts: A batch of patterns, with a row for each restart.
         earlier: Variants to be unlike. Each photo meets bare anchors and each of these in turn.
     """
-    faces, rng = models[0].faces, np.random.default_rng([settings.seed, len(earlier)])
+    faces, rng = models[0].faces, np.random.default_rng([config.seed, len(earlier)])
     views, anchored = augment(faces, photos, rng), []
     others = (views.photos[:, None] != photos) | (len(photos) == 1)
     turn, place = np.divmod(np.arange(VIEWS), len(np.unique(views.photos)))
@@ -50,14 +50,14 @@ def make_personal_task(
     return Task(
         views.crops,
         views.masks,
-        [Population(tuple(anchored), settings.spaces[0])],
-        settings.schedule,
-        settings.opacity,
-        settings.seed,
-        views.surfaces if settings.realism == "camera" else None,
-        settings.loss,
-        settings.focus,
-        settings.optimiser,
+        [Population(tuple(anchored), config.spaces[0])],
+        config.schedule,
+        config.opacity,
+        config.seed,
+        views.surfaces if config.realism == "camera" else None,
+        config.loss,
+        config.focus,
+        config.optimiser,
         [starts],
         adam=True,  # In so few steps from a good start, it gets further than the optimiser of regions.
     )

@@ -40,6 +40,11 @@ def require_machine_flags(chunk: int | None, precision: str) -> None:
     require_range("chunk", 1 if chunk is None else chunk, 1, 4096)
 
 
+def count_accelerators() -> int:
+    """Counts the GPUs or TPU cores of all the processes."""
+    return 0 if on_cpu() else jax.device_count()
+
+
 def autotune(task: Task, chunk: int | None, precision: str) -> Tuning:
     """Chooses what the flags leave open, the same on every process."""
     size = min(hosts.gather(chunk or choose_chunk(task)))

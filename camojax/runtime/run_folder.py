@@ -87,6 +87,13 @@ class RunFolder:
             self._writing.result()
 
 
+def last_saved(path: Path) -> float:
+    """Returns when the run in a folder was last saved, or 0 if there is none."""
+    return max(
+        (file.stat().st_mtime for name in (RECORD, CHECKPOINT) if (file := path / name).exists()), default=0
+    )
+
+
 def load_restarts(run: str | os.PathLike[str]) -> list[Restarts]:
     """Reads a sweep's folder, finished or not, and returns the `Restarts` of each population."""
     if not ((folder := user_path(run)) / RECORD).is_file():

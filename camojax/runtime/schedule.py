@@ -32,7 +32,7 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        """Of a restart that lasts through every round."""
+        """The steps of a restart that lasts through every round."""
         return sum(stage.steps for stage in self.rounds)
 
     @property
@@ -49,7 +49,7 @@ class Schedule:
 
     @property
     def evaluations(self) -> int:
-        """For one population and one model, if nothing stops early."""
+        """The gradient evaluations for one population and one model, if nothing stops early."""
         return sum(stage.restarts * stage.steps * stage.faces for stage in self.rounds)
 
     def models_at(self, step: int, count: int) -> list[int]:
@@ -81,8 +81,17 @@ class Schedule:
         )
         return replace(self, rounds=tuple(rounds))
 
+    def filling(self, samples: int, most_faces: int) -> "Schedule":
+        """Raises each step to about this many samples, with more faces first and then more restarts."""
+
+        def filled(stage: Round) -> Round:
+            faces = max(stage.faces, min(samples // stage.restarts, most_faces))
+            return stage._replace(restarts=max(stage.restarts, samples // faces), faces=faces)
+
+        return replace(self, rounds=tuple(map(filled, self.rounds)))
+
     def within(self, faces: int) -> "Schedule":
-        """The schedule for so many faces: no step uses one twice."""
+        """Returns the schedule for so few faces that a step would otherwise use one twice."""
         return replace(
             self, rounds=tuple(stage._replace(faces=min(stage.faces, faces)) for stage in self.rounds)
         )

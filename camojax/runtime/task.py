@@ -53,6 +53,12 @@ class SearchFaces(NamedTuple):
     key: UInt32[Numbers, "2"]  # the bits of the random key of every error of hand and camera
     opacity: Scalar
 
+    @staticmethod
+    def of(crops: Crops, masks: Masks, surfaces: Any, opacity: float, seed: int) -> "SearchFaces":
+        """Takes the opacity and the seed as plain numbers."""
+        key = np.random.SeedSequence(seed).generate_state(2)
+        return SearchFaces(crops, masks, surfaces, key, np.array(opacity, np.float32))
+
     def samples(self, indices: Int[Numbers, " n"]) -> Samples:
         """Returns a sample for each index. An index past the last face repeats a face, with new errors."""
         key = jax.random.wrap_key_data(self.key, impl="threefry2x32")
@@ -115,8 +121,7 @@ class Task:
     @property
     def faces(self) -> SearchFaces:
         """The arrays that the painter needs."""
-        key, opacity = np.random.SeedSequence(self.seed).generate_state(2), np.array(self.opacity, np.float32)
-        return SearchFaces(self.crops, self.masks, self.surfaces, key, opacity)
+        return SearchFaces.of(self.crops, self.masks, self.surfaces, self.opacity, self.seed)
 
     def objective(self, population: Population) -> Objective:
         """Returns the functions that a population's loss is made of."""

@@ -19,6 +19,8 @@ from camojax.types import DEFAULT_OPACITY, Numbers, Params, Scalar, Weights
 # model: 1 for a typical unpainted pair, and 0 at the model's threshold.
 MarginLoss: TypeAlias = Callable[[Float[Array, " models"], Params], Scalar]
 
+FOCUS = 3  # or the mean margin is ruled by whichever model falls furthest
+
 
 class Batch(NamedTuple):
     """Faces to paint."""

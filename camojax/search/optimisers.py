@@ -1,5 +1,6 @@
 """The default optimiser."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import jax
@@ -7,18 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from camojax.patterns.space import Space
+from camojax.patterns.space import PatternSpace, Space, as_space
 from camojax.types import Params
 
 
-@lru_cache(64)  # the same object again, so that its step is not compiled again
 def default_optimiser(
-    space: Space, rounds: tuple[tuple[int, float], ...], adam: bool = False
+    space: PatternSpace, rounds: Sequence[tuple[int, float]], adam: bool = False
 ) -> optax.GradientTransformation:
-    """The space's `preconditioner`, with cosine annealing within each round of (steps, learning rate).
+    """Returns the space's `preconditioner`, with a cosine decay in each round of (steps, learning rate).
 
     That is Adam for most spaces, and for all if `adam` is set.
     """
+    return _annealed(as_space(space), tuple(map(tuple, rounds)), adam)
+
+
+@lru_cache(64)  # the same object again, so that its step is not compiled again
+def _annealed(
+    space: Space, rounds: tuple[tuple[int, float], ...], adam: bool
+) -> optax.GradientTransformation:
     rates = np.concatenate([rate * (1 + np.cos(np.pi * np.arange(n) / n)) / 2 for n, rate in rounds])
 
     def scale(updates: Params, params: Params) -> Params:

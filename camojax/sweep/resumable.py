@@ -4,13 +4,16 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 import jax
 
 from camojax import console
 from camojax.devices import Devices
+from camojax.files.locations import user_path
+from camojax.files.outputs import claim_output
 from camojax.runtime import hosts
 from camojax.runtime.autotune import Tuning, autotune
 from camojax.runtime.populations import (
@@ -21,9 +24,9 @@ from camojax.runtime.populations import (
     init_populations,
     run_populations,
 )
-from camojax.runtime.run_folder import RunFolder
+from camojax.runtime.run_folder import RECORD, RunFolder, last_saved
 from camojax.runtime.task import Task
-from camojax.sweep.run_record import RunRecord, read_record
+from camojax.sweep.run_record import RunRecord, parse_record, read_record
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,18 @@ class Outcome:
     finished: bool
     seconds: float  # of search, compiling included, over all sittings
     tuning: Tuning
+
+
+def claim_run(out: str | Path | None, cleanup: ExitStack) -> tuple[RunFolder | None, RunRecord | None]:
+    """Has one process claim the run's folder. Returns it to that process, and any earlier record to all."""
+    writer, host = hosts.choose_writer(last_saved(user_path(out)) if out else 0)
+    path = hosts.run_on(writer, lambda: cleanup.enter_context(claim_output(out, "sweep", record=RECORD)))
+    if jax.process_count() > 1:
+        console.note(f"Process {writer}, on the host {host}, reads and writes the run's folder.")
+    stored = hosts.decide_on(writer, lambda: (record := path and read_record(path)) and asdict(record))
+    return cleanup.enter_context(closing(RunFolder(path))) if path else None, parse_record(
+        stored
+    ) if stored else None
 
 
 def run_search(

@@ -1,7 +1,7 @@
 """run.json: what a run was asked to do, so that it resumes as it began and is never mixed with another."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from camojax.errors import InputError
@@ -30,11 +30,26 @@ class RunRecord:
         """Writes run.json."""
         write_json(folder / RECORD, {"format": FORMAT, **asdict(self)})
 
-    def require_same(self, earlier: "RunRecord | None", out: object) -> None:
-        """Refuses to go on with a run that had other flags or inputs."""
+    @property
+    def preset(self) -> str:
+        """The name of the run's preset."""
+        return str(self.flags["preset"])
+
+    @property
+    def families(self) -> list[str]:
+        """The names of the families that it searches."""
+        return list(self.flags["families"])
+
+    def continuing(self, earlier: "RunRecord | None", out: object) -> "RunRecord":
+        """Takes over the rounds of an earlier run. Refuses one that had other flags or inputs."""
         if earlier is None:
-            return
-        flags, inputs = json.loads(json.dumps([self.flags, self.inputs]))
+            return self
+        # What neither run was given came from a preset, which may have changed between releases.
+        chosen = {"restarts", "steps", "batch", "learning_rate"} - {*self.given, *earlier.given}
+        flags = self.flags | {
+            flag: earlier.flags[flag] for flag in chosen & self.flags.keys() & earlier.flags.keys()
+        }
+        flags, inputs = json.loads(json.dumps([flags, self.inputs]))
         changes = [
             f"--{key} was {json.dumps(earlier.flags.get(key))}, not {json.dumps(flags.get(key))}"
             for key in earlier.flags | flags
@@ -44,6 +59,7 @@ class RunRecord:
             raise InputError(
                 f"--out {out} holds another run ({'; '.join(changes)}): undo that, or name a new folder."
             )
+        return replace(self, flags=flags, schedule=earlier.schedule)
 
 
 def read_record(folder: Path) -> RunRecord | None:

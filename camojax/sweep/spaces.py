@@ -11,10 +11,11 @@ from camojax.faces.photos import read_photo
 from camojax.files.hashing import hash_values
 from camojax.files.locations import user_path
 from camojax.painting.assumptions import PIGMENT_RANGE
+from camojax.patterns.arguments import to_names, to_palette
 from camojax.patterns.bands import SLANTS, Bands
 from camojax.patterns.colours import MAX_COLOURS, MAX_PAINTS_IN_SHAPES
 from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
-from camojax.patterns.palettes import Palette, load_palette
+from camojax.patterns.palettes import Palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.space import PatternSpace, Space, as_space
 from camojax.patterns.strokes import Strokes
@@ -29,7 +30,7 @@ LEAST_SKIN = 0.02  # a share of the mean face's: a few of the smallest marks
 class SpaceFlags:
     """The flags that say which patterns are searched. None is the default."""
 
-    families: str | Sequence[str] | PatternSpace = PAPER_FAMILIES
+    families: str | Sequence[str] | PatternSpace | None = None
     mode: str | None = None
     palette: str | Path | None = None
     colours: int | None = None
@@ -41,20 +42,21 @@ class SpaceFlags:
     strokes: int | None = None
     base: str | None = None
 
-    def resolve(self, preset: str, camera: bool, bare: np.ndarray | None) -> tuple[tuple[Space, ...], Json]:
-        """The spaces, and the flags as resolved. `bare` is white where masks allow no paint."""
-        if not isinstance(self.families, str | Sequence):
+    @property
+    def given_space(self) -> PatternSpace | None:
+        """The space that `families` is, unless it holds names."""
+        return None if isinstance(self.families, str | Sequence) else self.families
+
+    def to_spaces(self, preset: str, camera: bool, bare: np.ndarray | None) -> tuple[tuple[Space, ...], Json]:
+        """Returns the spaces, and these flags as resolved. `bare` is white where masks allow no paint."""
+        if self.given_space is not None:
             self._allow_only("a space of your own")
             zones, flags = self._zones((), bare)
-            space = as_space(self.families, zones)
+            space = as_space(self.given_space, zones)
             return (space,), flags | {"families": [space.name]}
 
-        names = tuple(
-            dict.fromkeys(
-                to_choice("families", name, [*FAMILIES, "regions", "strokes"])
-                for name in _words(self.families) or [""]
-            )
-        )
+        listed: Any = PAPER_FAMILIES if self.families is None else self.families
+        names = to_names("families", _words(listed) or [""], [*FAMILIES, "regions", "strokes"])
         paper, regions = preset == "paper", "regions" in names
         if (alone := {"regions", "strokes"} & {*names}) and (paper or len(names) > 1):
             raise InputError(
@@ -116,7 +118,7 @@ class SpaceFlags:
         return own
 
     def _allow_only(self, kind: str, *allowed: str) -> None:
-        for flag in (field.name for field in fields(self)):
+        for flag in (field.name for field in fields(SpaceFlags)):
             if flag not in ("families", "avoid", *allowed) and getattr(self, flag) is not None:
                 raise InputError(f"--{flag} does nothing to {kind}.")
 
@@ -125,7 +127,7 @@ class SpaceFlags:
             if self.palette:
                 raise InputError("--palette does nothing with --mode unconstrained: drop one of them.")
             return [None]
-        paints = load_palette(str(self.palette or "face-paint"), fewest)
+        paints = to_palette(self.palette or "face-paint", fewest)
         return [None, paints] if mode == "both" else [paints]
 
     def _zones(self, usual: tuple[str, ...], bare: np.ndarray | None) -> tuple[Zones, Json]:

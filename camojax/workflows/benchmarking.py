@@ -44,7 +44,7 @@ from camojax.reports.terminal import show_tables
 from camojax.runtime.autotune import autotune, require_machine_flags
 from camojax.runtime.task import Task
 from camojax.scoring.judge import load_judge
-from camojax.sweep.config import Settings, make_settings
+from camojax.sweep.config import SweepConfig, SweepFlags
 from camojax.sweep.tasks import make_task
 from camojax.types import Json
 from camojax.workflows.evaluating import evaluate
@@ -84,12 +84,12 @@ def benchmark(
     """
     parts, made_up = words(parts), [name for name in words(made_up) if name != "none"]
     preparation = take_fields(Preparation, options)
-    settings = make_settings(**options)
+    config = SweepFlags(**options).resolve()
     for part in parts:
         require_choice("parts", part, (*PARTS, "transfer", "embed", "compile_for_gpu", "whole_run"))
     for name in made_up:
         require_choice("made_up", name, ["none", *(entry.name for entry in ZOO.values() if entry.network)])
-    if "seed" in options or len(settings.spaces) > 1:
+    if "seed" in options or len(config.spaces) > 1:
         raise InputError(
             "A benchmark takes --seeds in place of `seed`, and one mode of `quick` or `thorough`."
         )
@@ -111,8 +111,8 @@ def benchmark(
         recognisers = load_recognisers(models)
         if "transfer" in parts and len(recognisers) < 2:
             raise InputError("--parts transfer leaves one model out at a time: give two --models or more.")
-        settings.check_for(1)
-        folder, results = claimed(out), _describe(settings)
+        config.check_for(1)
+        folder, results = claimed(out), _describe(config)
         works: dict[str, EqualWork] = {}
 
         def record(**measured: Any) -> None:
@@ -131,9 +131,12 @@ def benchmark(
             results = replace(
                 results, faces=split.description, models={m.name: m.describe() for m in calibrated}
             )
-            first, flat = calibrated[0], make_settings(opacity=settings.opacity, focus=0)  # the paper's loss
-            engine = Engine.start(make_task(settings, [first], split), chunk, precision)
-            race = Race([first], split, engine.devices, engine.in_bfloat16, goal, settings.opacity)
+            first, flat = (
+                calibrated[0],
+                SweepFlags(opacity=config.opacity, focus=0).resolve(),
+            )  # the paper's loss
+            engine = Engine.start(make_task(config, [first], split), chunk, precision)
+            race = Race([first], split, engine.devices, engine.in_bfloat16, goal, config.opacity)
             flags = {flag: value for flag, value in options.items() if flag != "opacity"}
             for_real = not on_cpu() if run_baseline is None else run_baseline
             if "scaling" in parts:  # first, while the process holds little else
@@ -148,7 +151,7 @@ def benchmark(
                     )
                 )
             if {"time_to_judged_quality", "transfer"} & set(parts):
-                tuning = autotune(make_task(settings, calibrated, split), chunk, precision)
+                tuning = autotune(make_task(config, calibrated, split), chunk, precision)
                 judge = load_judge(split.faces, 0, preparation.detector, None)
                 meshed = judge.detector is not None
                 on_all = replace(race, models=calibrated, in_bfloat16=tuning.bfloat16, judge=judge)
@@ -157,7 +160,7 @@ def benchmark(
                 raced = measure_judged_quality(on_all, repeats, rate, flags, precision, for_real, patience)
                 record(time_to_judged_quality=raced)
             if "transfer" in parts:
-                record(transfer=measure_transfer(on_all, judge, make_settings(can_judge=meshed, **options)))
+                record(transfer=measure_transfer(on_all, judge, SweepFlags(**options).resolve(meshed)))
             if "without_gradients" in parts:
                 record(without_gradients=compare_without_gradients(race, repeats, flags))
             if "equal_work" in parts:
@@ -178,7 +181,7 @@ def benchmark(
             workflows = partial(sweep, **inputs, **search), partial(evaluate, **inputs)
             record(whole_run=measure_whole_run(*workflows, recognisers))
         if "compile_for_gpu" in parts:
-            camera = make_settings(can_judge=True, **options)
+            camera = SweepFlags(**options).resolve(True)
             for recogniser in recognisers:
                 note(f"Compiling {recogniser.name} for GPUs.")
                 compiled = {recogniser.name: compile_for_gpus(recogniser, camera, chunk, precision)}
@@ -190,20 +193,20 @@ def benchmark(
     return as_json(results) | {"out": str(folder)}
 
 
-def _task_on_portraits(recogniser: Recogniser, settings: Settings) -> Task:
+def _task_on_portraits(recogniser: Recogniser, config: SweepConfig) -> Task:
     """A large model would take longer to embed the user's faces than to be timed."""
     split = load_split(None)
-    return make_task(settings, [calibrate(recogniser, split)], split)
+    return make_task(config, [calibrate(recogniser, split)], split)
 
 
-def _describe(settings: Settings) -> BenchmarkResults:
+def _describe(config: SweepConfig) -> BenchmarkResults:
     machine = {
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
         "cores": cv2.getNumberOfCPUs(),
         "system": platform.platform(),
     }
-    return BenchmarkResults(machine, describe_versions("torch", "evosax"), settings.flags, {}, {})
+    return BenchmarkResults(machine, describe_versions("torch", "evosax"), config.recorded, {}, {})
 
 
 def _write(folder: Path, results: BenchmarkResults) -> None:

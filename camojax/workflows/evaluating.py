@@ -22,7 +22,7 @@ from camojax.faces.loading import Preparation, load_faces, load_split
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import as_json, write_bytes, write_json, write_png
-from camojax.patterns.storage import load_patterns, named_to_json
+from camojax.patterns.storage import PatternSpec, load_patterns, named_to_json
 from camojax.personal.folds import every_photo_a_test, is_one_person
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.charts import evaluation_charts
@@ -45,7 +45,7 @@ PREVIEWED_FACES = 8
 @claims_output()
 def evaluate(
     *,
-    pattern: str | Path | Sequence[str | Path],
+    pattern: PatternSpec | Sequence[PatternSpec],
     faces: str | Path,
     models: Spec | Sequence[Spec],
     pairs: str | Path | None = None,

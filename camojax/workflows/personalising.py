@@ -28,7 +28,7 @@ def personal_sweep(
     searches: Searches, models: Sequence[CalibratedModel], split: Split, scorer: Scorer, prepared: float
 ) -> PersonalResults:
     """Runs a personal sweep, after `prepared` seconds of preparing. Raises KeyboardInterrupt if stopped."""
-    folder, settings, count = searches.folder, searches.settings, searches.record.flags["variants"]
+    folder, config, count = searches.folder, searches.config, searches.config.variants
     models, split = every_photo_a_test(searches.in_order(models), split)
     with replacing(folder.path / CONTACT_SHEET, private=True) as temporary:
         album_sheet(split.faces, split.report.first).save(temporary, quality=92)
@@ -37,15 +37,15 @@ def personal_sweep(
     own, *held_out = searches.run(models, split, scorer, folds, count)
 
     started, (task, outcome), published = time.monotonic(), searches.done[0], published_patterns()
-    fitted = fit_published(settings.spaces[0], published, settings.opacity)
+    fitted = fit_published(config.spaces[0], published, config.opacity)
     validation = CrossValidation(models, split.report, scorer, folds, held_out)
     winners, rows, answer = validation.conclude(own, fitted, ladder(published))
     # Every model had a say in the recommendation.
     winners = [replace(named, seen=named.seen | own[0].seen) for named in winners]
     restarts = describe_restarts(task, outcome.states, [] if answer.fitted_from else own[:1])
     write_winners(folder.path, winners, restarts)
-    summary = summarise(models, split, winners, settings.seed, scorer, held_out=rows)
-    summary = with_answer(with_sentences(summary, models, split, winners, scorer), answer, settings.spaces[0])
+    summary = summarise(models, split, winners, config.seed, scorer, held_out=rows)
+    summary = with_answer(with_sentences(summary, models, split, winners, scorer), answer, config.spaces[0])
     searching = sum(each.seconds for _, each in searches.done)
     stages = {"preparing": prepared, "search": searching, "scoring": time.monotonic() - started}
     evaluations = sum(count_evaluations(each, searched.states) for each, searched in searches.done)

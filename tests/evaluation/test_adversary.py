@@ -10,7 +10,7 @@ from camojax.evaluation.adversary import Adversary
 from camojax.faces.alignment import warp
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
-from camojax.patterns.storage import save_pattern
+from camojax.patterns.storage import write_pattern
 from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.scenes import render_texture
@@ -31,7 +31,7 @@ def linear_recogniser():
 
 def test_evaluate_reports_adversaries_who_undo_a_pattern_without_matching_strangers(tmp_path):
     faces = toy_faces(260)
-    save_pattern(tmp_path / "p.json", THICK)
+    write_pattern(tmp_path / "p.json", THICK)
     results = workflows.evaluate(
         pattern=tmp_path / "p.json",
         faces=write_crops(tmp_path / "faces", faces.names, faces.crops),

@@ -6,7 +6,7 @@ import pytest
 from camojax import InputError, workflows
 from camojax.evaluation.groups import Factor, break_down, find_factors, read_groups
 from camojax.faces.masks import drawn_mask
-from camojax.patterns.storage import save_pattern
+from camojax.patterns.storage import write_pattern
 from camojax.scoring.scorer import Scores
 from tests.toy_faces import LOUD, toy_faces, toy_pairs, toy_recogniser, write_crops
 from tests.toy_heads import toy_mesh
@@ -90,7 +90,7 @@ def test_a_group_is_clearly_worse_only_when_its_determined_interval_lies_above_t
 
 def test_evaluate_reports_the_users_groups(tmp_path):
     faces = toy_faces(12)
-    save_pattern(tmp_path / "loud.json", LOUD)
+    write_pattern(tmp_path / "loud.json", LOUD)
     (tmp_path / "groups.csv").write_text("person,hat\n" + "".join(f"p{n},<{n % 2}>\n" for n in range(12)))
     results = workflows.evaluate(
         pattern=tmp_path / "loud.json",

@@ -18,9 +18,9 @@ from camojax.patterns.overlay import Overlay
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.pictures import REACH, SIDE, grid
 from camojax.patterns.regions import SPACING
-from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.patterns.zones import ZONES, Zones, mean_skin
-from camojax.sweep.config import make_settings
+from camojax.sweep.config import SweepFlags
 from camojax.types import CROP, PIXEL_MM
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import write_crops
@@ -97,7 +97,7 @@ def test_compiled_fields_are_scipys_splines():
 def test_saved_shapes_come_back_exactly(tmp_path):
     space = SPACES[1]
     shapes = space.finalise(rough(space, 0))
-    save_pattern(tmp_path / "p.json", NamedPattern("p", space.around(shapes), shapes))
+    write_pattern(tmp_path / "p.json", NamedPattern("p", space.around(shapes), shapes))
     (loaded,) = load_patterns(tmp_path / "p.json")
     assert loaded.space == space.around(shapes)
     np.testing.assert_array_equal(loaded.pattern.picture, shapes.picture)
@@ -183,12 +183,12 @@ def test_bands_keep_their_zones_and_masks_in_their_file(tmp_path):
 )
 def test_a_bad_flag_is_named(flags, words):
     with pytest.raises(InputError, match=words):
-        make_settings(**flags)
+        SweepFlags(**flags).resolve()
 
 
 def test_the_upper_lip_stays_bare_unless_the_list_says_none():
     zones = [
-        make_settings(families="regions", avoid=avoid).spaces[0].zones.names
+        SweepFlags(families="regions", avoid=avoid).resolve().spaces[0].zones.names
         for avoid in ("nose", "none,nose")
     ]
     assert zones == [("nose", "upper-lip"), ("nose",)]

@@ -16,7 +16,7 @@ from camojax.patterns.families import FAMILIES, PAPER_FAMILIES, Family, register
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import band_position, make_pattern, render_bands
 from camojax.patterns.pictures import grid
-from camojax.patterns.storage import NamedPattern, load_patterns, save_pattern
+from camojax.patterns.storage import NamedPattern, load_patterns, write_pattern
 
 
 def render(pattern):
@@ -79,7 +79,7 @@ def test_no_band_is_narrower_than_its_width(family):
 def test_a_family_of_ones_own(monkeypatch, tmp_path):
     monkeypatch.setitem(FAMILIES, "level", None)  # so that it is removed afterwards
     register_family(Family("level", lambda u, v, angle, height: v - height, {"height": (0, 0.25)}))
-    save_pattern(
+    write_pattern(
         tmp_path / "p.json",
         NamedPattern("p", Bands(), make_pattern("level", 0.25, 0, 0, RGB, {"height": 0.25})),
     )

@@ -9,7 +9,7 @@ from camojax.patterns.bands import Bands
 from camojax.patterns.families import FAMILIES
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.space import take
-from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.patterns.storage import NamedPattern, write_pattern
 
 PLAIN = {
     "format": 1,
@@ -27,7 +27,7 @@ def test_a_saved_pattern_comes_back_exactly(tmp_path, seed):
     space = Bands(tuple(FAMILIES), 2 + seed, palette, levels=(seed, 250), slants="diagonal")
     pattern = take(space.sample(np.random.default_rng(seed), 5), seed)
     saved = NamedPattern("p", space.around(pattern), pattern, 0.3, ("a",), {"a": "1f"}, {"seed": seed})
-    save_pattern(tmp_path / "p.json", saved)
+    write_pattern(tmp_path / "p.json", saved)
     (loaded,) = load_patterns(tmp_path / "p.json")
     np.testing.assert_equal(tuple(loaded.pattern), tuple(pattern))
     assert vars(loaded) | {"pattern": None} == vars(saved) | {"pattern": None}

@@ -11,10 +11,10 @@ from scipy.interpolate import CubicSpline
 
 from camojax import InputError, Strokes, load_patterns, load_restarts, workflows
 from camojax.patterns.pictures import REACH, SIDE, grid
-from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.patterns.strokes import CROP_MM
 from camojax.patterns.zones import MASK_SIDE, Zones, mean_skin
-from camojax.sweep.config import make_settings
+from camojax.sweep.config import SweepFlags
 from tests.tiny_search import tiny_recogniser
 
 STORED = Path(__file__).parents[1] / "stored" / "pattern-format-3-strokes.json"
@@ -100,7 +100,7 @@ def test_a_pattern_is_recoloured_into_another_palette_and_saved_whole(tmp_path):
     after = other.recolour(before)
     assert other.describe(after) == "5 mirrored strokes a side in dark brown, on a base of pale sand."
     assert np.median(abs(after.points - before.points)) == 0
-    save_pattern(tmp_path / "a.json", NamedPattern("a", other, after))
+    write_pattern(tmp_path / "a.json", NamedPattern("a", other, after))
     (read,) = load_patterns(tmp_path / "a.json")
     np.testing.assert_array_equal(read.overlay.render(*grid(), 0.01), other.draw(after, *grid(), 0.01))
 
@@ -150,7 +150,7 @@ def test_a_file_with_impossible_numbers_is_refused(old, new, tmp_path):
 )
 def test_bad_flags_are_refused(flags, message):
     with pytest.raises(InputError, match=message):
-        make_settings(**{"families": "strokes"} | flags)
+        SweepFlags(**{"families": "strokes"} | flags).resolve()
 
 
 def test_a_sweep_of_strokes_halves_resumes_and_saves_strokes(tmp_path):

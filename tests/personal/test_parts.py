@@ -12,7 +12,7 @@ from camojax.patterns.storage import NamedPattern
 from camojax.patterns.strokes import StrokePattern, Strokes
 from camojax.patterns.zones import Zones
 from camojax.personal.folds import choose, make_folds
-from camojax.personal.preset import personal_defaults
+from camojax.personal.preset import as_personal
 from camojax.personal.results import Answer, Recognised
 from camojax.personal.starts import fit_published, fit_starts, stack
 from camojax.personal.tasks import make_personal_task
@@ -21,7 +21,7 @@ from camojax.personal.views import VIEWS, augment
 from camojax.reports.personal import _choice, next_step
 from camojax.scoring.flat import FlatScorer
 from camojax.scoring.scorer import Scores
-from camojax.sweep.config import make_settings
+from camojax.sweep.config import SweepFlags
 from tests.tiny_search import faces, tiny_recogniser
 
 SPACE = Regions(1, load_palette("#202020,#e0e0e0,#802020"), 0.25)
@@ -39,7 +39,7 @@ def calibrated(seed, of=None):
 
 
 def make_task(marks, models, photos=3, earlier=()):
-    settings = replace(make_settings(preset="personal", families="regions"), spaces=(SPACE,))
+    settings = replace(SweepFlags(preset="personal", families="regions").resolve(), spaces=(SPACE,))
     starts, scorer = stack(fit_starts(SPACE, [marks], 1)), FlatScorer(models[0].faces)
     return make_personal_task(settings, models, scorer, np.arange(photos), starts, earlier)
 
@@ -70,7 +70,7 @@ def scores_of(cosines):
     ],
 )
 def test_strokes_are_the_default_for_a_light_and_a_dark_paint(flags, family):
-    assert personal_defaults({"faces": "selfies"} | flags)["families"] == family
+    assert as_personal(SweepFlags(faces="selfies", **flags)).families == family
 
 
 def test_strokes_start_from_the_published_ones_in_the_persons_paints(marks):

@@ -13,6 +13,7 @@ from camojax.patterns.storage import named_to_json
 from camojax.patterns.zones import MASK_SIDE, Zones
 from camojax.personal import preset, searches
 from camojax.reports.verdicts import find_verdict
+from camojax.sweep.config import SweepFlags
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import write_crops
 
@@ -154,7 +155,7 @@ def test_variants_are_each_scored_and_compared_with_each_other(selfies, tmp_path
     ],
 )
 def test_search_flags_keep_their_meaning(flags, expected):
-    assert preset.may_be_personal({"faces": "selfies"} | flags) is expected
+    assert preset.may_be_personal(SweepFlags(faces="selfies", **flags)) is expected
 
 
 @pytest.mark.parametrize(

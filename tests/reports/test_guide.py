@@ -18,7 +18,7 @@ from camojax.patterns.mean_face import DRAWN_EYES
 from camojax.patterns.palettes import Palette, to_hex
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.saved_picture import Placement, SavedPicture
-from camojax.patterns.storage import NamedPattern, load_patterns, save_pattern
+from camojax.patterns.storage import NamedPattern, load_patterns, write_pattern
 from camojax.reports.directions import direct
 from camojax.reports.drawing import MOST_PIECES, draw_pattern
 from camojax.reports.guide import describe_approximation, describe_verdict
@@ -181,7 +181,7 @@ def test_a_verdict_is_that_of_the_patterns_own_run(tmp_path):
     assert "does not hold at 0.2" in describe_verdict(verdict, best, 0.2)[-1]
 
     edited = replace(best, pattern=best.pattern._replace(phase=best.pattern.phase + 0.5))
-    save_pattern(run / "edited.json", edited)
+    write_pattern(run / "edited.json", edited)
     assert find_verdict(run / "edited.json", edited) is None
     (run / "results.json").write_text("{")
     assert find_verdict(run, best) is None

@@ -7,7 +7,7 @@ from camojax.errors import InputError
 from camojax.patterns.space import Space
 from camojax.runtime.schedule import SCHEDULES, Round, Schedule
 from camojax.search import default_optimiser
-from camojax.sweep.config import make_settings
+from camojax.sweep.config import SweepFlags
 
 PLAN = Schedule((Round(64, 11, 1, 0.2), Round(16, 11, 2, 0.1), Round(4, 21, 8, 0.05)))
 
@@ -38,7 +38,7 @@ def test_samples_and_learning_rates_by_hand():
 
 
 def test_the_paper_preset_is_algorithm_1():
-    settings = make_settings(preset="paper")
+    settings = SweepFlags(preset="paper").resolve()
     plan = settings.schedule
     assert (settings.objective, plan.patience, plan.method) == ("each", 100, "paper")
     assert [stage[:2] for stage in plan.rounds] == [(10, 500)]
@@ -64,4 +64,4 @@ def test_the_paper_preset_is_algorithm_1():
 )
 def test_a_bad_flag_is_named(flags):
     with pytest.raises(InputError, match=f"--{next(iter(flags))}"):
-        make_settings(**flags)
+        SweepFlags(**flags).resolve()

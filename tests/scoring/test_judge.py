@@ -13,7 +13,7 @@ from camojax.faces.loading import load_split
 from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import make_pattern
-from camojax.patterns.storage import save_pattern
+from camojax.patterns.storage import write_pattern
 from camojax.scoring.judge import load_judge
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import GREY, LOUD
@@ -63,7 +63,7 @@ def test_a_camera_sweep_and_an_evaluation_lead_with_the_same_judged_rate(photos,
         realism="camera", restarts=5, steps=4, precision="float32", out=tmp_path / "run", **common
     )
     for named in (LOUD, GREY):
-        save_pattern(tmp_path / f"{named.name}.json", named)
+        write_pattern(tmp_path / f"{named.name}.json", named)
     patterns = [tmp_path / "run", tmp_path / "loud.json", tmp_path / "grey.json"]
     results = workflows.evaluate(
         pattern=patterns, random_patterns=0, neighbours=0, out=tmp_path / "out", **common

@@ -126,7 +126,7 @@ def test_an_edited_function_of_the_same_name_is_another_run(tmp_path, flag, befo
     ("flags", "words"),
     [
         ({"families": Dot}, "not its class"),
-        ({"families": object()}, "has no name"),
+        ({"families": object()}, "has no init"),
         ({"families": Dot(), "colours": 3}, "does nothing"),
         ({"families": type("Rgb", (Dot,), {"render": lambda *inputs: inputs[2]})()}, "5 x 7 x 4"),
         ({"optimiser": optax.adam}, "optax optimiser"),

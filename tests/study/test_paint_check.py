@@ -12,7 +12,7 @@ from camojax.files.writing import write_png
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.regions import Regions
 from camojax.patterns.shapes import Shapes
-from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.patterns.zones import MASK_SIDE
 from camojax.scoring.judge import load_judge
 from camojax.scoring.scenes import render_texture
@@ -74,7 +74,7 @@ def test_a_study_shows_the_difference_in_a_private_picture(faces, tmp_path):
     for path in faces.paths[:3]:
         shutil.copy(path, tmp_path / "me/none")
     write_png(tmp_path / "me/monday/1.png", photograph(faces, 3, marks(FOREHEAD))[0])
-    save_pattern(tmp_path / "plan.json", marks(FOREHEAD, LEFT_CHEEK, RIGHT_CHEEK))
+    write_pattern(tmp_path / "plan.json", marks(FOREHEAD, LEFT_CHEEK, RIGHT_CHEEK))
     flags = {"faces": tmp_path / "me", "models": "opencv-sface", "out": tmp_path / "out"}
     results = workflows.study(pattern=tmp_path / "plan.json", **flags)
     assert 0.3 < results["against_plan"]["monday/1.png"]["missing"] < 0.8

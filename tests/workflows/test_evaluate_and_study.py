@@ -10,7 +10,7 @@ from camojax.errors import InputError
 from camojax.faces.loading import Preparation, load_split
 from camojax.faces.portraits import read_portrait
 from camojax.files.writing import write_png
-from camojax.patterns.storage import save_pattern
+from camojax.patterns.storage import write_pattern
 from camojax.scoring.flat import FlatScorer
 from camojax.workflows import evaluate, study
 from launch import evaluate as evaluate_command
@@ -35,8 +35,8 @@ def evaluated(tmp_path_factory):
     (folder / "pairs.txt").write_text(
         "".join(f"p{n}/1.png p{n}/0.png 1\np{n}/0.png p{(n + 1) % 40}/0.png 0\n" for n in range(40))
     )
-    save_pattern(folder / "a_b%.json", LOUD)
-    save_pattern(folder / "=1+1.json", GREY)
+    write_pattern(folder / "a_b%.json", LOUD)
+    write_pattern(folder / "=1+1.json", GREY)
     source = {"faces": folder / "faces", "pairs": folder / "pairs.txt", "protocol": "paper"}
     patterns = [folder / "a_b%.json", folder / "=1+1.json"]
     results = evaluate(pattern=patterns, models=[toy], out=folder / "out", **source, **CROPS, **FEW)
@@ -80,7 +80,7 @@ def test_the_rates_can_be_recounted_from_the_csv(evaluated):
 
 def test_one_persons_photos_are_evaluated_with_previews_on_request(tmp_path):
     faces = toy_faces(1, 6)
-    save_pattern(tmp_path / "p.json", replace(LOUD, origin={"seed": 4}))
+    write_pattern(tmp_path / "p.json", replace(LOUD, origin={"seed": 4}))
     results = evaluate(
         pattern=tmp_path / "p.json",
         faces=write_crops(tmp_path / "me", faces.names, faces.crops),
@@ -97,7 +97,7 @@ def test_one_persons_photos_are_evaluated_with_previews_on_request(tmp_path):
 
 def test_a_pattern_is_scored_at_its_own_opacity_unless_another_is_given(evaluated, tmp_path):
     folder, toy = evaluated[0].parent, evaluated[2]
-    save_pattern(tmp_path / "thin.json", replace(LOUD, opacity=0.2))
+    write_pattern(tmp_path / "thin.json", replace(LOUD, opacity=0.2))
     flags = {"faces": folder / "faces", "pairs": folder / "pairs.txt", "protocol": "paper", **CROPS, **FEW}
     own, thick = (
         evaluate(

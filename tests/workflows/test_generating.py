@@ -17,7 +17,7 @@ from camojax.errors import InputError
 from camojax.faces.alignment import warp
 from camojax.faces.detection import Aligned
 from camojax.faces.portraits import read_portrait
-from camojax.patterns.storage import save_pattern
+from camojax.patterns.storage import write_pattern
 from camojax.study.generating.edit_requests import CONTROL_PROMPT, PAINT_PROMPT, cut_out_head
 from camojax.workflows import generate
 from launch import generate as command
@@ -83,7 +83,7 @@ def server(monkeypatch):
 def out(tmp_path):
     """Twelve kits: two photos each of two people, with the control, a pattern and a random one."""
     faces = toy_faces(40)
-    save_pattern(tmp_path / "<script>.json", LOUD)
+    write_pattern(tmp_path / "<script>.json", LOUD)
     photos = write_crops(tmp_path / "faces", faces.names, faces.crops)
     flags = {"aligned": True, "skin": "drawn", "people": 2}
     assert (
@@ -148,7 +148,7 @@ def test_lost_missing_and_misfiled_results_do_not_pass_for_protection(out):
 
 
 def test_doubtful_results_and_changed_flags_stop_the_run(out):
-    save_pattern(out.parent / "grey.json", GREY)
+    write_pattern(out.parent / "grey.json", GREY)
     for flags in ({"people": 3}, {"pattern": out.parent / "grey.json"}):
         with pytest.raises(InputError, match=f"another --{next(iter(flags))}"):
             generate(out=out, **flags)
@@ -215,7 +215,7 @@ def test_nothing_is_sent_without_the_flag_the_key_or_the_lock(out, server, monke
 @pytest.mark.parametrize("count", [2, 3, 6])
 def test_one_persons_few_photos_make_kits(tmp_path, count):
     faces = toy_faces(1, count)
-    save_pattern(tmp_path / "p.json", LOUD)
+    write_pattern(tmp_path / "p.json", LOUD)
     photos = write_crops(tmp_path / "me", [Path(name).name for name in faces.names], faces.crops)
     generate(pattern=tmp_path / "p.json", faces=photos, out=tmp_path / "out", aligned=True, skin="drawn")
     fill(tmp_path / "out")

@@ -23,7 +23,7 @@ from camojax.patterns.overlay import Overlay
 from camojax.patterns.palettes import Palette
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.pictures import encode_picture
-from camojax.patterns.storage import NamedPattern, save_pattern
+from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.scoring.flat import FlatScorer
 from camojax.types import PIXEL_MM
 from camojax.workflows import paint
@@ -54,7 +54,7 @@ def test_a_photo_is_painted_as_its_crop_is():
 @pytest.fixture(scope="module")
 def guided(tmp_path_factory):
     folder, faces = tmp_path_factory.mktemp("paint"), toy_faces(4, 3)
-    save_pattern(folder / "<script>.json", NAMED)
+    write_pattern(folder / "<script>.json", NAMED)
     flags = {
         "pattern": folder / "<script>.json",
         "faces": write_crops(folder / "faces", faces.names, faces.crops),
@@ -186,7 +186,7 @@ def test_a_pattern_that_paints_nothing_is_refused(tmp_path):
 )
 def test_bad_flags_give_one_line_and_leave_nothing(flag, value, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    save_pattern(tmp_path / "p.json", LOUD)
+    write_pattern(tmp_path / "p.json", LOUD)
     assert run("paint", "", command.FLAGS, ["--pattern", "p.json", f"--{flag}", value]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert value in line
