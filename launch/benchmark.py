@@ -2,6 +2,7 @@
 
 Writes benchmark.json, a table and a plot. Without the `benchmark` extra it times our side alone.
 Scaling, time_to_quality and without_gradients use the first of --models, and the rest use them all.
+The part step times the sweep's step beside the same step in a plain `lax.scan`.
 The part embed times forward passes beside onnxruntime.
 The part transfer searches without each model in turn, and scores the pattern on it.
 The part compile_for_gpu estimates each model's cost on a GPU. It needs the `cuda12` extra, and no GPU.
@@ -22,7 +23,7 @@ FLAGS = {
     "parts": Flag(
         LIST,
         "Default: scaling,equal_work,time_to_quality,time_to_judged_quality,without_gradients. "
-        "Also: transfer, embed, compile_for_gpu, whole_run.",
+        "Also: step, transfer, embed, compile_for_gpu, whole_run.",
     ),
     **{name: sweep.FLAGS[name] for name in SEARCH_FLAGS},
     "made_up": Flag(LIST, "Zoo networks to time with made-up weights, or `none`. Default: ir50,transface."),

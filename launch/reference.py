@@ -51,7 +51,9 @@ def api_page() -> str:
     """Each public name's signature and docstring."""
     packages = {"camojax.search": camojax.search, "camojax.workflows": camojax.workflows}
     chapters = {
-        "Patterns and recognisers": [f"camojax.{n}" for n in dir(camojax) if f"camojax.{n}" not in packages],
+        "Patterns, recognisers and problems": [
+            f"camojax.{n}" for n in dir(camojax) if f"camojax.{n}" not in packages
+        ],
         "A space's optional members": ["camojax.patterns.space.Space"],
         "The search": [f"camojax.search.{name}" for name in camojax.search.__all__],
         "Workflows": [f"camojax.workflows.{name}" for name in dir(camojax.workflows)],

@@ -7,6 +7,7 @@ from camojax.benchmark.embedding import Embedding
 from camojax.benchmark.engine import Scaled
 from camojax.benchmark.equal_work import EqualWork
 from camojax.benchmark.judged_quality import JudgedQuality
+from camojax.benchmark.step_cost import StepCost
 from camojax.benchmark.time_to_quality import TimeToQuality
 from camojax.benchmark.transfer import Transfer
 from camojax.benchmark.whole_run import WholeRun
@@ -24,6 +25,7 @@ class BenchmarkResults:
     faces: Json
     models: dict[str, Json]
     scaling: dict[str, dict[int, Scaled]] | None = None  # by "restarts" and "devices", then by their number
+    step: dict[str, StepCost] | None = None  # by model, after those of a network that costs nothing
     equal_work: dict[str, EqualWork] | None = None
     geometric_means: dict[str, float] | None = None  # of the ratios to each form of the baseline
     time_to_quality: TimeToQuality | None = None

@@ -87,6 +87,13 @@ def benchmark_tables(results: BenchmarkResults) -> Iterator[Table]:
             rows.append(([f"{count} {kind}".removesuffix("s" * (count == 1))], cells))
     if results.scaling:
         yield tabulate("scaling", "Scaling", "One step on the first model.", ["size"], rows)
+    if results.step:
+        headings = ["faces", "sweep (ms)", "scan (ms)", "sweep over scan", "compiling the scan (s)"]
+        costs = [
+            ([name], [Cell(_figure(x)) for x in vars(cost).values()]) for name, cost in results.step.items()
+        ]
+        caption = "One restart on one device, with the camera painter."
+        yield Table("step", "A sweep's step beside a plain scan", caption, ["network"], headings, costs)
     if results.compile_for_gpu:
         yield _compiled(results.compile_for_gpu)
     if run := results.whole_run:
@@ -154,6 +161,7 @@ def _compiled(models: dict[str, Estimates]) -> Table:
         "compile_seconds": "compile (CPU s)",
         "kernels": "kernels",
         "megabytes_per_evaluation": "MB an evaluation",
+        "painter_megabytes": "of which the painter",
         "memory_megabytes": "memory (MB)",
     }
     rows = [

@@ -20,6 +20,7 @@ from camojax.benchmark.gpu_targets import load_cuda_plugin
 from camojax.benchmark.judged_quality import PATIENCE, measure_judged_quality
 from camojax.benchmark.race import GOAL, Race
 from camojax.benchmark.results import BenchmarkResults
+from camojax.benchmark.step_cost import measure_step_cost
 from camojax.benchmark.time_to_quality import measure_time_to_quality
 from camojax.benchmark.transfer import measure_transfer
 from camojax.benchmark.whole_run import measure_whole_run
@@ -86,7 +87,7 @@ def benchmark(
     preparation = take_fields(Preparation, options)
     config = SweepFlags(**options).resolve()
     for part in parts:
-        require_choice("parts", part, (*PARTS, "transfer", "embed", "compile_for_gpu", "whole_run"))
+        require_choice("parts", part, (*PARTS, "step", "transfer", "embed", "compile_for_gpu", "whole_run"))
     for name in made_up:
         require_choice("made_up", name, ["none", *(entry.name for entry in ZOO.values() if entry.network)])
     if "seed" in options or len(config.spaces) > 1:
@@ -125,7 +126,7 @@ def benchmark(
             works[name] = measure_equal_work(*time_starts(task, chunk, precision), repeats, seconds)
             record(equal_work=dict(works), geometric_means=geometric_means(works.values()))
 
-        if set(parts) & {*PARTS, "transfer"}:
+        if set(parts) & {*PARTS, "step", "transfer"}:
             split = load_split(faces, pairs=pairs, preparation=preparation)
             calibrated, split = calibrate_all(recognisers, split)
             results = replace(
@@ -141,6 +142,18 @@ def benchmark(
             for_real = not on_cpu() if run_baseline is None else run_baseline
             if "scaling" in parts:  # first, while the process holds little else
                 record(scaling=measure_scaling(engine, repeats))
+            if "step" in parts:
+                camera = make_settings(can_judge=True, **options)
+                engines = {
+                    m.name: Engine.start(make_task(camera, [m], split), chunk, precision) for m in calibrated
+                }
+                free = engines[first.name].without_recogniser()
+                timed = {"free, one face": (free, 1), "free": (free, 8)} | {
+                    k: (e, 8) for k, e in engines.items()
+                }
+                record(
+                    step={name: measure_step_cost(*each, repeats, seconds) for name, each in timed.items()}
+                )
             if {"equal_work", "time_to_quality"} & set(parts):
                 measure_work(make_task(flat, [first], split))
             if "time_to_quality" in parts:
