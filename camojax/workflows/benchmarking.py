@@ -143,7 +143,7 @@ def benchmark(
             if "scaling" in parts:  # first, while the process holds little else
                 record(scaling=measure_scaling(engine, repeats))
             if "step" in parts:
-                camera = make_settings(can_judge=True, **options)
+                camera = SweepFlags(**options).resolve(can_judge=True)
                 engines = {
                     m.name: Engine.start(make_task(camera, [m], split), chunk, precision) for m in calibrated
                 }
@@ -194,7 +194,7 @@ def benchmark(
             workflows = partial(sweep, **inputs, **search), partial(evaluate, **inputs)
             record(whole_run=measure_whole_run(*workflows, recognisers))
         if "compile_for_gpu" in parts:
-            camera = SweepFlags(**options).resolve(True)
+            camera = SweepFlags(**options).resolve(can_judge=True)
             for recogniser in recognisers:
                 note(f"Compiling {recogniser.name} for GPUs.")
                 compiled = {recogniser.name: compile_for_gpus(recogniser, camera, chunk, precision)}

@@ -65,3 +65,14 @@ def test_the_paper_preset_is_algorithm_1():
 def test_a_bad_flag_is_named(flags):
     with pytest.raises(InputError, match=f"--{next(iter(flags))}"):
         SweepFlags(**flags).resolve()
+
+
+@pytest.mark.parametrize("families", ["chevrons", "regions", "strokes"])
+@pytest.mark.parametrize("accelerators", [1, 8, 256])
+def test_thorough_fills_every_accelerator_at_every_step(families, accelerators):
+    flags = SweepFlags(preset="thorough", families=families)
+    filled = flags.resolve(accelerators=accelerators, faces=2000)
+    assert all(stage.restarts * stage.faces > 0.9 * 128 * accelerators for stage in filled.schedule.rounds)
+    restarts = [stage.restarts for stage in filled.schedule.rounds]
+    assert restarts == sorted(restarts, reverse=True)
+    assert filled.recorded == flags.resolve().recorded  # so the run resumes on other devices

@@ -131,11 +131,19 @@ def test_an_edited_function_of_the_same_name_is_another_run(tmp_path, flag, befo
         ({"families": type("Rgb", (Dot,), {"render": lambda *inputs: inputs[2]})()}, "5 x 7 x 4"),
         ({"optimiser": optax.adam}, "optax optimiser"),
         ({"optimiser": optax.lbfgs()}, "line search"),
+        ({"optimiser": optax.lookahead(optax.adam(0.1), 3, 0.5)}, "Lookahead"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, flags, words):
     with pytest.raises(InputError, match=words):
         sweep(tmp_path, **flags)
+
+
+def test_gradients_can_be_accumulated_over_steps(tmp_path):
+    reports = []
+    sweep(tmp_path, optimiser=optax.MultiSteps(optax.adam(0.02), 2), restarts=1, on_step=reports.append)
+    angles = [report.params.angle[0] for report in reports]
+    assert angles[0] != angles[1] == angles[2] != angles[3]
 
 
 def convolve(weights, images):

@@ -8,6 +8,7 @@ from PIL import Image
 from camojax import InputError, load_patterns, workflows
 from camojax.files.outputs import claim_output
 from tests.tiny_search import tiny_recogniser
+from tests.toy_faces import toy_faces, write_crops
 
 
 def sweep(out, **flags):
@@ -102,3 +103,29 @@ def test_a_model_that_tells_nobody_apart_stops_the_run_and_leaves_no_folder(tmp_
     with pytest.raises(InputError, match="cannot tell these faces apart"):
         sweep(None, models=[replace(tiny_recogniser(), random_init=False, threshold=-0.99)])
     assert not any(tmp_path.glob("runs/*"))
+
+
+@pytest.mark.parametrize("flags", [{"steps": 2}, {"steps": 1, "batch": 4}, {"steps": 2, "restarts": None}])
+def test_a_run_with_fewer_steps_than_rounds_takes_its_own_rerun(tmp_path, flags):
+    assert sweep(tmp_path, **flags)["rates"] == sweep(tmp_path, **flags)["rates"]
+
+
+def test_a_run_on_crops_resumes_after_the_mesh_was_fetched(tmp_path, data, monkeypatch):
+    people = toy_faces(6)
+    flags = {"faces": write_crops(tmp_path / "faces", people.names, people.crops), "aligned": True}
+    with pytest.raises(ZeroDivisionError):
+        sweep(tmp_path / "run", on_step=lambda report: 1 / 0, **flags)
+    monkeypatch.setenv("CAMOJAX_ASSETS", str(data / "assets"))
+    assert sweep(tmp_path / "run", **flags)["faces"]["mask_kind"] == "drawn"
+
+
+def test_a_held_out_model_only_scores(finished, tmp_path):
+    results = sweep(tmp_path, held_out=[tiny_recogniser(1)])
+    assert (tmp_path / "best.json").read_bytes() == (finished[0] / "best.json").read_bytes()
+    assert list(results["rates"]) == ["tiny0", "tiny1"]
+    assert "tiny1" in results["verdict"][0]
+    assert "did not see" in " ".join(results["verdict"])
+    with pytest.raises(InputError, match="--held_out was"):
+        sweep(tmp_path)
+    with pytest.raises(InputError, match="--held_out tiny0 is also in --models"):
+        sweep(tmp_path / "other", held_out=[tiny_recogniser()])
