@@ -31,7 +31,7 @@ class AnchoredModel:
     recogniser: Recogniser
     threshold: float
     anchors: Embeddings
-    clean: Float[np.ndarray, " faces"]  # each face's cosine with its anchor, unpainted
+    clean: Float[np.ndarray, " pairs"]  # the unpainted cosines of the task's faces, and then of any others
 
     @property
     def headroom(self) -> float:

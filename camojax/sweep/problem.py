@@ -108,10 +108,9 @@ class Problem:
         if darkest < 1:
             tones = skin_tones(faces, pairs.first)
             pairs = pairs.take(tones <= np.quantile(tones, darkest))
-        pairs = pairs.take(
-            np.random.default_rng(seed).permutation(len(pairs.first))[: min(most_faces, MAX_FACES)]
-        )
-        anchored = tuple(_anchor(model, pairs) for model in models)
+        shuffled = pairs.take(np.random.default_rng(seed).permutation(len(pairs.first))[:MAX_FACES])
+        pairs = shuffled.take(slice(most_faces))
+        anchored = tuple(_anchor(model, shuffled, most_faces) for model in models)
         masks = faces.masks[pairs.first] if paper_masks else paintable_masks(faces, pairs.first)
         wrapped = surfaces(faces, pairs.first) if camera else None
         arrays = (
@@ -187,8 +186,8 @@ class Problem:
         return as_pattern(space, params, self._host.opacity).overlay
 
 
-def _anchor(model: CalibratedModel, pairs: Pairs) -> AnchoredModel:
+def _anchor(model: CalibratedModel, pairs: Pairs, most_faces: int) -> AnchoredModel:
+    """Every pair has a part in the unit of margins, so that a short search has the loss of a long one."""
     anchors = model.clean(pairs.second)
-    return AnchoredModel(
-        model.recogniser, model.threshold, anchors, cosines(model.clean(pairs.first), anchors)
-    )
+    unpainted = cosines(model.clean(pairs.first), anchors)
+    return AnchoredModel(model.recogniser, model.threshold, anchors[:most_faces], unpainted)
