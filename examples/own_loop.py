@@ -8,10 +8,8 @@ import camojax
 from camojax import search
 
 scout = camojax.load_recogniser("scout")
-mirror = camojax.Recogniser(
-    "mirror", lambda w, x: scout.network(w, x[:, :, ::-1]), scout.weights, threshold=0.4
-)
-faces, models = sys.argv[1:] or (None, [scout, mirror])
+twin = camojax.Recogniser("twin", lambda w, x: scout.network(w, x[:, :, ::-1]), scout.weights, threshold=0.4)
+faces, models = sys.argv[1:] or (None, [scout, twin])
 problem, space = camojax.Problem(faces=faces, models=models, opacity=0.85), camojax.Bands(colours=4)
 adam, loss_fn = search.default_optimiser(space, [(30, 0.2)]), problem.loss(space)
 
