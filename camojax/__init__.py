@@ -2,5 +2,7 @@
 
 import lazy_loader
 
+import camojax.sources  # noqa: F401  (it must look at the files before any other module is imported)
+
 # Lazy, so that `--help` and a mistyped flag answer without importing JAX.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -23,6 +23,7 @@ from camojax.files.store import open_store
 from camojax.patterns.bands import Bands
 from camojax.patterns.families import PAPER_FAMILIES
 from camojax.patterns.overlay import Overlay
+from camojax.program_cache import code_key
 from camojax.runtime.schedule import SCHEDULES
 from camojax.runtime.task import Task
 from camojax.types import Json
@@ -160,7 +161,7 @@ def _counted(race: Race, task: Task) -> list[Snapshot]:
     """A restart on our engine. The count takes long, so its patterns are kept in the cache."""
     (model,), space = race.models, task.populations[0].space
     inputs = model.recogniser.cache_key, race.split.description["hash"], task.schedule, task.opacity
-    key = hash_values(*inputs, task.seed, space.label, task.masks)
+    key = hash_values(*inputs, task.seed, space.label, task.masks, code_key(), model.name in race.in_bfloat16)
     with open_store("benchmarks", "paper") as store:
         if key not in store:
             snapshots = race.snapshots(task, thinned=True)

@@ -6,6 +6,7 @@ from camojax.console import progress
 from camojax.faces.collection import Faces
 from camojax.files.hashing import hash_values
 from camojax.files.store import open_store
+from camojax.program_cache import code_key
 from camojax.recognisers.recogniser import Recogniser
 from camojax.types import Embeddings, Indices
 
@@ -18,7 +19,7 @@ class CleanEmbeddings:
     def __init__(self, recogniser: Recogniser) -> None:
         self._recogniser = recogniser
         self._known: dict[str, np.ndarray] = {}  # by the crop's digest
-        self._store_name = hash_values(recogniser.cache_key)
+        self._store_name = hash_values(recogniser.cache_key, code_key())
 
     def missing(self, faces: Faces, indices: Indices) -> list[int]:
         """The faces that have yet to go through the model, one for each distinct crop."""

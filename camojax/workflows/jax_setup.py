@@ -13,9 +13,11 @@ from typing import Any
 import cv2
 import jax
 
+from camojax.errors import InputError
 from camojax.files.locations import cache_folder
-from camojax.program_cache import program_cache
+from camojax.program_cache import program_cache, trim_cache
 
+MOST_CACHE_BYTES = 2 * 10**9  # in each folder whose entries a change of code leaves behind
 MOST_CPU_DEVICES = 4  # each holds the weights, and uses any spare cores
 # mallopt's M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD and M_MMAP_MAX: ours, and where glibc's own settle.
 _MALLOC = {-1: (256 << 20, 64 << 20), -2: (64 << 20, 128 << 10), -3: (32 << 20, 32 << 20), -4: (0, 65536)}
@@ -25,6 +27,8 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 @contextmanager
 def configured_jax() -> Iterator[None]:
     """Leaves alone whatever the caller has set, and restores the rest afterwards."""
+    for name in ("programs", "embeddings"):
+        trim_cache(cache_folder(name), MOST_CACHE_BYTES)
     folder, theirs = cache_folder("programs"), jax.config.values["jax_compilation_cache_dir"]
     with (
         _a_device_a_core(),
@@ -39,13 +43,25 @@ def configured_jax() -> Iterator[None]:
 def _a_device_a_core() -> Iterator[None]:
     """Layers are too small to split between cores well. JAX reads this once, when it starts its devices."""
     flags = os.environ.get("XLA_FLAGS")
-    if "device_count" not in (flags or ""):
+    if "device_count" not in (stated := _read_xla_flags(flags or "")):
         count = min(cv2.getNumberOfCPUs(), MOST_CPU_DEVICES)
-        os.environ["XLA_FLAGS"] = f"{flags or ''} --xla_force_host_platform_device_count={count}".strip()
+        os.environ["XLA_FLAGS"] = f"{stated} --xla_force_host_platform_device_count={count}".strip()
     try:
         yield
     finally:
         os.environ.pop("XLA_FLAGS") if flags is None else os.environ.update(XLA_FLAGS=flags)
+
+
+def _read_xla_flags(value: str) -> str:
+    """XLA takes a value that does not start with a dash as the name of a file that holds the flags."""
+    if not value.strip() or value.lstrip().startswith("-"):
+        return value
+    try:
+        return os.fsdecode(Path(value).read_bytes())
+    except OSError:
+        raise InputError(
+            f"XLA_FLAGS is {value!r}: set it to flags that start with --, or to a file that holds them."
+        ) from None
 
 
 @contextmanager
