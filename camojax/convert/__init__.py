@@ -1,1 +1,1 @@
-"""ONNX graphs as pure JAX functions. Knows nothing of faces."""
+"""Converts ONNX graphs into pure JAX functions. It knows nothing of faces."""

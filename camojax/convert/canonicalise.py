@@ -17,12 +17,13 @@ _STATIC_INPUTS = dict.fromkeys([*REDUCTIONS, "Squeeze", "Unsqueeze"], ("axes",))
     "Pad": ("pads", "value", "axes"),
     "Reshape": ("shape",),
     "Resize": ("roi", "scales", "sizes"),
+    "ReverseSequence": ("sequence_lens",),
     "Slice": ("starts", "ends", "axes", "steps"),
     "Split": ("split",),
     "Tile": ("repeats",),
     "Upsample": ("scales",),
 }
-_DEFAULT_AXIS = {"Concat": 0, "LogSoftmax": -1, "LpNormalization": -1, "Softmax": -1, "Split": 0}
+_DEFAULT_AXIS = {"Concat": 0, "LogSoftmax": -1, "LpNormalization": -1, "LRN": 1, "Softmax": -1, "Split": 0}
 
 Vector = Float[np.ndarray, "channels *places"]  # old opsets may keep statistics for each place
 
@@ -48,9 +49,8 @@ def _with_static_inputs(node: Node, graph: Graph) -> Node:
     names = ("scales",) if node.op == "Resize" and node.opset < 11 else _STATIC_INPUTS.get(node.op)
     if names is None:
         return node
-    given = {
-        key: _known(name, graph).tolist() for key, name in zip(names, node.inputs[1:], strict=False) if name
-    }
+    pairs = zip(names, node.inputs[1:], strict=False)
+    given = {key: _known(name, graph).tolist() for key, name in pairs if name}
     return replace(node, inputs=node.inputs[:1], attrs=node.attrs | given)
 
 
@@ -61,8 +61,7 @@ def _known(name: str, graph: Graph) -> np.ndarray:
 
 
 def _rank(node: Node, graph: Graph) -> int:
-    name = node.inputs[0]
-    return len(graph.shapes[name]) if name in graph.shapes else graph.constants[name].ndim
+    return len(graph.shape(node.inputs[0]))
 
 
 def _with_axes(node: Node, graph: Graph) -> Node:
@@ -78,7 +77,7 @@ def _with_axes(node: Node, graph: Graph) -> Node:
 
 
 def _chain(node: Node, *steps: tuple[str, list[str], dict]) -> Iterator[Node]:
-    """Nodes that each take the one before as their first input, in the place of `node`."""
+    """Replaces `node` with nodes that each take the one before as their first input."""
     source = node.inputs[0]
     for number, (op, others, attrs) in enumerate(steps, 1):
         target = node.outputs[0] if number == len(steps) else f"{node.outputs[0]}\0{op} {number}"
@@ -87,7 +86,7 @@ def _chain(node: Node, *steps: tuple[str, list[str], dict]) -> Iterator[Node]:
 
 
 def _per_channel(values: np.ndarray, node: Node, graph: Graph) -> list[str]:
-    """A constant that lines up with the input's axis 1."""
+    """Adds a constant that lines up with the input's axis 1."""
     trailing = (1,) * (_rank(node, graph) - 1 - values.ndim)
     return [graph.add_constant(values.reshape(values.shape + trailing))]
 
@@ -116,31 +115,23 @@ def _gemm(node: Node, graph: Graph) -> Iterator[Node]:
 def _batch_norm(node: Node, graph: Graph) -> Iterator[Node]:
     scale, offset, mean, variance = (_known(name, graph) for name in node.inputs[1:])
     factor, term = batch_norm_affine(scale, offset, mean, variance, node.attrs.get("epsilon", 1e-5))
-    return _chain(
-        node, ("Mul", _per_channel(factor, node, graph), {}), ("Add", _per_channel(term, node, graph), {})
-    )
+    factors, terms = _per_channel(factor, node, graph), _per_channel(term, node, graph)
+    return _chain(node, ("Mul", factors, {}), ("Add", terms, {}))
 
 
-def _scaled_normalisation(node: Node, axes: range, factors: list[list[str]]) -> Iterator[Node]:
+def _normalisation(node: Node, graph: Graph) -> Iterator[Node]:
+    rank = _rank(node, graph)
+    if node.op == "InstanceNormalization":
+        first, factors = 2, [_per_channel(_known(name, graph), node, graph) for name in node.inputs[1:]]
+    else:
+        first, factors = node.attrs.get("axis", -1) % rank, [[name] for name in node.inputs[1:] if name]
     affine: list = [(op, names, {}) for op, names in zip(("Mul", "Add"), factors, strict=False)]
     op = "RmsNormalise" if node.op == "RMSNormalization" else "Normalise"
-    return _chain(node, (op, [], node.attrs | {"axes": axes}), *affine)
-
-
-def _layer_norm(node: Node, graph: Graph) -> Iterator[Node]:
-    rank = _rank(node, graph)
-    axes = range(node.attrs.get("axis", -1) % rank, rank)
-    return _scaled_normalisation(node, axes, [[name] for name in node.inputs[1:] if name])
-
-
-def _instance_norm(node: Node, graph: Graph) -> Iterator[Node]:
-    factors = [_per_channel(_known(name, graph), node, graph) for name in node.inputs[1:]]
-    return _scaled_normalisation(node, range(2, _rank(node, graph)), factors)
+    return _chain(node, (op, [], node.attrs | {"axes": range(first, rank)}), *affine)
 
 
 def _group_norm(node: Node, graph: Graph) -> Iterator[Node]:
-    name = node.inputs[0]
-    shape = graph.shapes[name] if name in graph.shapes else graph.constants[name].shape
+    shape = graph.shape(node.inputs[0])
     # Opset 18 has one scale and offset for each group, and later ones for each channel.
     scale, offset = (
         _per_channel(np.repeat(values, shape[1] // len(values)), node, graph)
@@ -203,11 +194,11 @@ REWRITES: dict[str, Callable[[Node, Graph], Iterator[Node]]] = {
     "GlobalAveragePool": _global_pool,
     "GlobalMaxPool": _global_pool,
     "GroupNormalization": _group_norm,
-    "InstanceNormalization": _instance_norm,
-    "LayerNormalization": _layer_norm,
+    "InstanceNormalization": _normalisation,
+    "LayerNormalization": _normalisation,
     "Pow": _power,
     "PRelu": _prelu,
-    "RMSNormalization": _layer_norm,
+    "RMSNormalization": _normalisation,
     "Transpose": _transpose,
     "Upsample": lambda node, graph: iter([replace(node, op="Resize")]),
 }

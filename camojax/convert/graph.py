@@ -1,6 +1,6 @@
 """The converter's own small graph, which its passes rewrite in place."""
 
-from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -20,7 +20,7 @@ class Node:
     op: str
     inputs: list[str]  # "" is an optional input left out
     outputs: list[str]
-    attrs: dict[str, Any] = field(default_factory=dict)  # with the inputs that must be known when tracing
+    attrs: dict[str, Any] = field(default_factory=dict)  # also the inputs that must be known when tracing
     opset: int = 0
 
 
@@ -30,23 +30,22 @@ class Graph:
     outputs: list[str]
     nodes: list[Node] = field(default_factory=list)  # only those that depend on the inputs' values
     constants: dict[str, np.ndarray] = field(default_factory=dict)
-    shapes: dict[str, Shape] = field(default_factory=dict)  # of all that is not constant
+    shapes: dict[str, Shape] = field(default_factory=dict)  # of every value that is not a constant
 
     def add_constant(self, value: np.ndarray | np.generic) -> str:
         name = f"\0constant {len(self.constants)}"  # no exporter writes a NUL
         self.constants[name] = np.asarray(value)
         return name
 
-    def count_uses(self) -> Counter[str]:
-        return Counter([name for node in self.nodes for name in node.inputs] + self.outputs)
+    def shape(self, name: str) -> Shape:
+        return self.shapes[name] if name in self.shapes else self.constants[name].shape
 
-    def producers(self) -> dict[str, Node]:
-        return {name: node for node in self.nodes for name in node.outputs}
 
-    def drop_unused_nodes(self) -> None:
-        needed, kept = set(self.outputs), []
-        for node in reversed(self.nodes):
-            if needed.intersection(node.outputs):
-                kept.append(node)
-                needed.update(node.inputs)
-        self.nodes = kept[::-1]
+def upstream(nodes: Sequence[Node], names: Iterable[str]) -> list[Node]:
+    """The nodes that the named values are computed from, in their order."""
+    needed, kept = set(names), []
+    for node in reversed(nodes):
+        if needed.intersection(node.outputs):
+            kept.append(node)
+            needed.update(node.inputs)
+    return kept[::-1]

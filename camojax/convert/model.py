@@ -1,8 +1,9 @@
-"""ONNX model in; a pure function and its weights out."""
+"""Converts an ONNX model into a pure function and its weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,22 +12,25 @@ import onnx
 import onnx.inliner
 from jaxtyping import Array, ArrayLike
 
-from camojax.convert.folding import fold
 from camojax.convert.graph import ConversionError, Graph, Node, Shape
-from camojax.convert.layout import lay_out
 from camojax.convert.operators import FLOAT_TYPES, run_node
-from camojax.convert.precision import cast_inputs
+from camojax.convert.optimising import fold, lay_out, unbatch
 from camojax.convert.reading import declared_shape, read_model, real_inputs
 from camojax.convert.specialising import specialise
-from camojax.convert.unbatching import unbatch
 from camojax.errors import InputError
 from camojax.files.hashing import hash_values
 from camojax.ops.platforms import lowering_for, on_cpu
 
+# These lose nothing in bfloat16 but the rounding of their result. Sums, quotients and the rest get float32.
+_IN_BFLOAT16 = {
+    *("Add", "Mul", "Clip", "Gelu", "LeakyRelu", "PRelu", "Relu", "MaxPool", "Normalise"),
+    *("Concat", "Flatten", "Identity", "Pad", "Reshape", "Slice", "Split", "Transpose"),
+}
+
 
 @dataclass(frozen=True)
 class Program:
-    """Called with weights and inputs, it gives the outputs. Equal for models that differ only in weights."""
+    """A graph as a function of its weights and inputs. Models that differ only in weights share one."""
 
     signature: str
     nodes: Sequence[Node] = field(compare=False, repr=False)
@@ -37,10 +41,23 @@ class Program:
         values = weights | dict(zip(self.inputs, inputs, strict=True))
         for node in self.nodes:
             operands = [values[name] for name in node.inputs]
-            results = run_node(node, operands if on_cpu() else cast_inputs(node, operands))
+            results = run_node(node, operands if on_cpu() else _cast_inputs(node, operands))
             values.update(zip(node.outputs, results, strict=True))
         outputs = (jnp.asarray(values[name]) for name in self.outputs)
         return tuple(y.astype(jnp.float32) if y.dtype == jnp.bfloat16 else y for y in outputs)
+
+
+def _cast_inputs(node: Node, inputs: list[Any]) -> list[Any]:
+    """Keeps maps in bfloat16 between layers with such kernels, since moving bytes limits an accelerator."""
+    inputs = [jnp.asarray(x) for x in inputs]
+    if not any(x.dtype == jnp.bfloat16 for x in inputs):
+        return inputs
+    if node.inputs[-1].endswith("kernel"):
+        x, kernel = inputs
+        is_head = x.size == x.shape[-1]  # one vector: rounding it would save nothing
+        return [x.astype(jnp.float32 if is_head else kernel.dtype), kernel]
+    dtype = jnp.bfloat16 if node.op in _IN_BFLOAT16 else jnp.float32
+    return [x.astype(dtype) if jnp.issubdtype(x.dtype, jnp.floating) else x for x in inputs]
 
 
 @dataclass(frozen=True)
@@ -80,10 +97,7 @@ def convert(
         graph = specialise(model, specs)
         if one_item and shapes[0][0] > 1:
             graph = unbatch(graph, *specs.values()) or graph
-    shapes = [graph.shapes[name] for name in graph.inputs]
-    output_shapes = [
-        graph.shapes[name] if name in graph.shapes else graph.constants[name].shape for name in graph.outputs
-    ]
+    shapes, output_shapes = list(map(graph.shape, graph.inputs)), list(map(graph.shape, graph.outputs))
     fold(graph)
     lay_out(graph)
     program, weights = _extract(graph)

@@ -1,7 +1,8 @@
 """ONNX operators on values that depend on the input. Constants are worked out at load instead."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -9,27 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Float, Shaped
 from onnx import TensorProto
 
-from camojax.convert import attention, resizing, windows
-from camojax.convert.graph import ConversionError, Node
+from camojax.convert.graph import MAX_NUMBERS, ConversionError, Node
 from camojax.ops import kernels
+from camojax.ops.windows import Maps, Window
 
 Operator: TypeAlias = Callable[..., Any]  # (node, *inputs) -> an array or a list of them
 
 FLOAT_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
-# What NumPy, JAX and onnx raise for a node that makes no sense.
-NODE_ERRORS = (
-    ConversionError,
-    ArithmeticError,
-    AssertionError,
-    LookupError,
-    MemoryError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 def _plain(function: Callable[..., Array]) -> Operator:
@@ -37,7 +27,7 @@ def _plain(function: Callable[..., Array]) -> Operator:
 
 
 def _binary(function: Callable[[Array, Array], Array]) -> Operator:
-    """Only ranks are made equal: XLA would keep a bias that was broadcast in full, and read it all."""
+    """Broadcasts the inputs to one rank only, since XLA would store and read a bias broadcast in full."""
 
     def apply(node: Node, *inputs: Array) -> Array:
         rank = max(x.ndim for x in inputs)
@@ -65,10 +55,8 @@ def _gelu(node: Node, x: Array) -> Array:
 
 
 def _clip(node: Node, x: Array) -> Array:
-    low, high = (
-        np.asarray(node.attrs.get(*bound)).item() for bound in (("min", -math.inf), ("max", math.inf))
-    )
-    return kernels.clip(x, low, high)
+    low, high = node.attrs.get("min", -math.inf), node.attrs.get("max", math.inf)
+    return kernels.clip(x, np.asarray(low).item(), np.asarray(high).item())
 
 
 # Each output element depends on the same element of each input alone, so any layout serves.
@@ -119,9 +107,7 @@ ELEMENTWISE: dict[str, Operator] = {
 
 
 def _reduction(function: Callable[..., Array]) -> Operator:
-    return lambda node, x: function(
-        x, tuple(node.attrs["axes"]), keepdims=bool(node.attrs.get("keepdims", 1))
-    )
+    return lambda node, x: function(x, tuple(node.attrs["axes"]), keepdims=node.attrs.get("keepdims") != 0)
 
 
 def _length(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -141,13 +127,19 @@ def _rms_normalise(node: Node, x: Array) -> Array:
     return x * lax.rsqrt(mean_square + node.attrs.get("epsilon", 1e-5))
 
 
+def _local_response_norm(node: Node, x: Array) -> Array:
+    size, channels = node.attrs["size"], [axis in node.attrs["axes"] for axis in range(x.ndim)]
+    total = lax.reduce_window(x * x, 0.0, lax.add, [size if c else 1 for c in channels], [1] * x.ndim, "SAME")
+    divisor = node.attrs.get("bias", 1.0) + node.attrs.get("alpha", 1e-4) / size * total
+    return x * divisor ** -node.attrs.get("beta", 0.75)
+
+
 def _slice(node: Node, x: Array) -> Array:
     index = [slice(None)] * x.ndim
     steps = node.attrs.get("steps", [1] * x.ndim)
-    for axis, *bounds in zip(
-        node.attrs["axes"], node.attrs["starts"], node.attrs["ends"], steps, strict=False
-    ):
-        index[axis] = slice(*bounds)
+    cuts = map(slice, node.attrs["starts"], node.attrs["ends"], steps)
+    for axis, cut in zip(node.attrs["axes"], cuts, strict=False):
+        index[axis] = cut
     return x[tuple(index)]
 
 
@@ -168,6 +160,85 @@ def _pad(node: Node, x: Array) -> Array:
     return jnp.pad(cropped, np.maximum(sides, 0), mode)
 
 
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+def _resize(node: Node, x: Array) -> Array:
+    """Resizes by a product with one small matrix for each axis."""
+    axes = node.attrs["axes"]
+    sides = [x.shape[axis] for axis in axes]
+    for axis, side, (size, scale) in zip(axes, sides, _new_sides(node, sides), strict=True):
+        if (size, scale) != (side, 1):
+            if max(size, side) * side > MAX_NUMBERS:
+                raise ConversionError(f"an axis of {side:,} to {size:,} pixels is too long")
+            matrix = _interpolation(node, _sources(node, side, size, scale), side, scale)
+            resized = jnp.tensordot(x, matrix.astype(x.dtype), (axis, 1), precision="highest")
+            x = jnp.moveaxis(resized, -1, axis)
+    return x
+
+
+def _new_sides(node: Node, sides: list[int]) -> list[tuple[int, float]]:
+    """The new size and the scale of each axis."""
+    if not (sizes := node.attrs.get("sizes")):
+        scales = zip(sides, node.attrs["scales"], strict=True)
+        return [(math.floor(np.float32(side) * np.float32(scale)), scale) for side, scale in scales]
+    ratios = [size / side for size, side in zip(sizes, sides, strict=True)]
+    policy = node.attrs.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return list(zip(sizes, ratios, strict=True))
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return [(int(side * scale + 0.5), scale) for side in sides]
+
+
+def _sources(node: Node, side: int, size: int, scale: float) -> Float[np.ndarray, " size"]:
+    """Where on the input each output pixel lies."""
+    index = np.arange(size)
+    centred = (index + 0.5) / scale - 0.5
+    match node.attrs.get("coordinate_transformation_mode", "half_pixel" if node.opset > 10 else "asymmetric"):
+        case "half_pixel":
+            return centred
+        case "half_pixel_symmetric":
+            return centred + side / 2 * (1 - size / (scale * side))
+        case "pytorch_half_pixel":
+            return centred * (size > 1)
+        case "tf_half_pixel_for_nn":
+            return centred + 0.5
+        case "align_corners":
+            return index * (side - 1) / max(size - 1, 1)
+        case "asymmetric":
+            return index / scale
+        case other:
+            raise ConversionError(f"its mode {other} is not supported")
+
+
+def _interpolation(
+    node: Node, sources: Float[np.ndarray, " size"], side: int, scale: float
+) -> Float[np.ndarray, "size side"]:
+    mode = node.attrs.get("mode", "nearest")
+    if mode == "nearest":
+        default = "round_prefer_floor" if node.opset > 10 else "floor" if scale >= 1 else "ceil"
+        nearest = _ROUNDINGS[node.attrs.get("nearest_mode", default)](sources)
+        return np.eye(side)[nearest.clip(0, side - 1).astype(int)]
+    stretch = min(scale, 1) if node.attrs.get("antialias") else 1
+    margin = math.ceil(2 / stretch) + 1
+    places = np.arange(-margin, side + margin)
+    gap = np.abs(sources[:, None] - places) * stretch
+    if mode == "cubic":
+        a = node.attrs.get("cubic_coeff_a", -0.75)
+        near, far = np.polyval([a + 2, -a - 3, 0, 1], gap), np.polyval([a, -5 * a, 8 * a, -4 * a], gap)
+        weights = np.where(gap < 1, near, far * (gap < 2))
+    else:
+        weights = np.maximum(1 - gap, 0)
+    if node.attrs.get("exclude_outside"):
+        weights *= (places >= 0) & (places < side)
+    return weights / weights.sum(axis=1, keepdims=True) @ np.eye(side)[places.clip(0, side - 1)]
+
+
 REDUCTIONS: dict[str, Operator] = {
     "ReduceL2": _reduction(_length),
     "ReduceMax": _reduction(jnp.max),
@@ -183,32 +254,68 @@ ALONG_AXES: dict[str, Operator] = {
     "Concat": lambda node, *inputs: jnp.concatenate(inputs, *node.attrs["axes"]),
     "LogSoftmax": lambda node, x: jax.nn.log_softmax(x, tuple(node.attrs["axes"])),
     "LpNormalization": _lp_normalise,
+    "LRN": _local_response_norm,
     "Normalise": lambda node, x: kernels.normalise(x, node.attrs.get("epsilon", 1e-5), node.attrs["axes"]),
     "Pad": _pad,
-    "Resize": resizing.resize,
+    "Resize": _resize,
     "RmsNormalise": _rms_normalise,
     "Slice": _slice,
     "Softmax": lambda node, x: jax.nn.softmax(x, tuple(node.attrs["axes"])),
     "Split": _split,
 }
 
+
+def _window(node: Node, x: Maps, size: Sequence[int]) -> tuple[Window, list[int]]:
+    """A node's window, padded by ONNX's rules, and its dilation."""
+    rank, padding = len(size), []
+    strides, dilation = (node.attrs.get(name, [1] * rank) for name in ("strides", "dilations"))
+    pads, mode = node.attrs.get("pads", [0] * 2 * rank), node.attrs.get("auto_pad", "NOTSET")
+    for axis, (side, step) in enumerate(zip(x.shape[1:-1], strides, strict=True)):
+        reach = (size[axis] - 1) * dilation[axis] + 1
+        low, high = (0, 0) if mode == "VALID" else (pads[axis], pads[axis + rank])
+        if mode.startswith("SAME"):
+            total = max((math.ceil(side / step) - 1) * step + reach - side, 0)
+            low = (total + (mode == "SAME_LOWER")) // 2
+            high = total - low
+        elif node.attrs.get("ceil_mode") and mode != "VALID":
+            last = math.ceil((side + low + high - reach) / step) * step
+            if last >= side + low:  # a window may not start in the far padding
+                last -= step
+            high = last + reach - side - low
+        padding.append((low, high))
+    return Window.over(x, size, strides, padding), dilation
+
+
+def _conv(node: Node, x: Maps, kernel: Float[Array, "*window inputs outputs"]) -> Maps:
+    window, dilation = _window(node, x, kernel.shape[:-2])
+    return kernels.conv(x, kernel, window.strides, window.padding, dilation, node.attrs.get("group", 1))
+
+
+def _average_pool(node: Node, x: Maps) -> Maps:
+    window, dilation = _window(node, x, node.attrs["kernel_shape"])
+    total = kernels.pool(x, 0.0, lax.add, window, dilation)
+    # The padding that `ceil_mode` adds is never counted.
+    stated, _ = _window(replace(node, attrs=node.attrs | {"ceil_mode": 0}), x, window.size)
+    counts = np.ones((), np.float32)
+    for axis, (side, size, step, (before, _)) in enumerate(zip(*window, strict=True)):
+        low, high = stated.padding[axis] if node.attrs.get("count_include_pad") else (0, 0)
+        starts = np.arange(total.shape[axis + 1]) * step - before
+        places = np.add.outer(starts, np.arange(size) * dilation[axis])
+        counts = np.multiply.outer(counts, ((places >= -low) & (places < side + high)).sum(axis=1))
+    return total * jnp.asarray(1 / counts, x.dtype)[None, ..., None]
+
+
 # These take and give channels-last maps.
 WINDOWED: dict[str, Operator] = {
-    "AveragePool": windows.average_pool,
-    "Conv": windows.conv,
-    "MaxPool": windows.max_pool,
+    "AveragePool": _average_pool,
+    "Conv": _conv,
+    "MaxPool": lambda node, x: kernels.max_pool(x, *_window(node, x, node.attrs["kernel_shape"])),
 }
 
 
 def _reshape(node: Node, x: Array) -> Array:
-    copies = not node.attrs.get("allowzero")
-    return x.reshape(
-        [x.shape[i] if size == 0 and copies else size for i, size in enumerate(node.attrs["shape"])]
-    )
-
-
-def _with_attribute(function: Callable[..., Array], name: str) -> Operator:
-    return lambda node, x: function(x, node.attrs.get(name))
+    copies, shape = not node.attrs.get("allowzero"), node.attrs["shape"]
+    return x.reshape([x.shape[i] if size == 0 and copies else size for i, size in enumerate(shape)])
 
 
 def _expand(node: Node, x: Array) -> Array:
@@ -232,32 +339,75 @@ def _gather(node: Node, x: Array, indices: Array | None = None) -> Array:
     return x[(slice(None),) * (node.attrs.get("axis", 0) % x.ndim) + (chosen,)]
 
 
+def _reverse_sequence(node: Node, x: Array) -> Array:
+    time, batch = node.attrs.get("time_axis", 0), node.attrs.get("batch_axis", 1)
+    places, lengths = np.indices(x.shape, sparse=True), np.array(node.attrs["sequence_lens"])
+    if lengths.shape != (x.shape[batch],) or not 0 <= lengths.min() <= lengths.max() <= x.shape[time]:
+        raise ConversionError("its lengths do not fit its input")
+    if lengths.min() == x.shape[time]:  # a mirror image, which needs no gather
+        return jnp.flip(x, time)
+    steps, ends = places[time], lengths[places[batch]]
+    return jnp.take_along_axis(x, np.where(steps < ends, ends - 1 - steps, steps), time)
+
+
+def _attention(
+    node: Node,
+    queries: Float[Array, "batch ..."],
+    keys: Float[Array, "batch ..."],
+    values: Float[Array, "batch ..."],
+    mask: Shaped[Array, "..."] | None = None,
+) -> Float[Array, "batch ..."]:
+    """Each input is batch x heads x tokens x size, or batch x tokens x (heads x size)."""
+    attrs, packed = node.attrs, queries.ndim == 3
+    if max(attrs.get("left_window_size", -1), attrs.get("right_window_size", -1)) >= 0:
+        raise ConversionError("sliding windows are not supported")
+    if packed:
+        queries, keys, values = (
+            x.reshape(*x.shape[:2], attrs[f"{kind}_num_heads"], -1).swapaxes(1, 2)
+            for x, kind in ((queries, "q"), (keys, "kv"), (values, "kv"))
+        )
+    keys, values = (jnp.repeat(x, queries.shape[1] // x.shape[1], axis=1) for x in (keys, values))
+    scores = queries * attrs.get("scale", queries.shape[-1] ** -0.5) @ keys.mT
+    if cap := attrs.get("softcap"):
+        scores = cap * jnp.tanh(scores / cap)
+    allowed = None
+    if mask is not None:
+        mask = jnp.broadcast_to(mask, scores.shape)
+        scores, allowed = (scores, mask) if mask.dtype == bool else (scores + mask, mask != -jnp.inf)
+    if attrs.get("is_causal"):
+        earlier = jnp.tri(scores.shape[2], scores.shape[3], dtype=bool)[None, None]
+        allowed = earlier if allowed is None else allowed & earlier
+    mixed = jax.nn.softmax(scores, where=allowed) @ values
+    return mixed.swapaxes(1, 2).reshape(len(mixed), mixed.shape[2], -1) if packed else mixed
+
+
 # These need their inputs' axes in ONNX's own order.
 ORDERED: dict[str, Operator] = {
-    "Attention": attention.attention,
+    "Attention": _attention,
     "Einsum": lambda node, *inputs: jnp.einsum(node.attrs["equation"], *inputs),
     "Expand": _expand,
     "Flatten": _flatten,
     "Gather": _gather,
     "MatMul": _matmul,
     "Reshape": _reshape,
-    "Squeeze": _with_attribute(jnp.squeeze, "axes"),
-    "Tile": _with_attribute(jnp.tile, "repeats"),
-    "Transpose": _with_attribute(jnp.transpose, "perm"),
-    "Unsqueeze": _with_attribute(jnp.expand_dims, "axes"),
+    "ReverseSequence": _reverse_sequence,
+    "Squeeze": lambda node, x: jnp.squeeze(x, node.attrs.get("axes")),
+    "Tile": lambda node, x: jnp.tile(x, node.attrs["repeats"]),
+    "Transpose": lambda node, x: x.transpose(node.attrs["perm"]),
+    "Unsqueeze": lambda node, x: jnp.expand_dims(x, node.attrs["axes"]),
 }
 
 OPERATORS = ELEMENTWISE | ALONG_AXES | WINDOWED | ORDERED
 
 
 def run_node(node: Node, inputs: list[Any]) -> list[Array]:
-    """The node's outputs. Convolutions and pools take and give channels-last maps."""
+    """Computes a node's outputs. Convolutions and pools take and give channels-last maps."""
     results = OPERATORS[node.op](node, *map(jnp.asarray, inputs))
     return results if isinstance(results, list) else [results]
 
 
 def run_in_onnx_order(node: Node, inputs: list[Any]) -> list[Array]:
-    """The node's outputs, for a graph that has not been laid out yet."""
+    """Computes a node's outputs in a graph whose maps are still channels-first."""
     if node.op not in WINDOWED:
         return run_node(node, inputs)
     return [jnp.moveaxis(y, -1, 1) for y in run_node(node, [jnp.moveaxis(inputs[0], 1, -1), *inputs[1:]])]

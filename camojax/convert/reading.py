@@ -1,9 +1,11 @@
 """Reads an ONNX file, its external weights, and what it declares of its inputs."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -21,12 +23,12 @@ class PictureInput(NamedTuple):
     channels_first: bool
 
     def shape(self, batch: int, channels: int, height: int, width: int) -> tuple[int, ...]:
-        """Those sizes in the graph's own order."""
+        """Puts these sizes in the order of the graph's axes."""
         return (batch, channels, height, width) if self.channels_first else (batch, height, width, channels)
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """The model, with any weights that it keeps in other files."""
+    """Reads a model, with any weights that it keeps in other files and any training switch turned off."""
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
@@ -36,6 +38,11 @@ def read_model(path: Path) -> onnx.ModelProto:
     for tensor in _tensors(model.graph):
         if tensor.data_location == tensor.EXTERNAL:
             _load_external(tensor, Path(path))
+    for entry in real_inputs(model):
+        shape, kind = declared_shape(entry), entry.type.tensor_type.elem_type
+        if kind and shape in ((), (1,), (None,)) and re.search("train|learning_phase", entry.name.lower()):
+            off = np.zeros((1,) * len(shape), onnx.helper.tensor_dtype_to_np_dtype(kind))
+            model.graph.initializer.append(onnx.numpy_helper.from_array(off, entry.name))
     return model
 
 
@@ -47,7 +54,7 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 
 def _load_external(tensor: onnx.TensorProto, model: Path) -> None:
-    """onnx's own loader refuses links, which is how a model hub's cache holds its files."""
+    """Reads a tensor from its own file. onnx's loader refuses links, which a model hub's cache uses."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = PurePath(entries.get("location", ""))
     problem = f"{model} keeps its weights in another file, {str(location)!r}"
@@ -69,11 +76,17 @@ def _load_external(tensor: onnx.TensorProto, model: Path) -> None:
     del tensor.external_data[:]
 
 
+def names_read(node: onnx.NodeProto) -> list[str]:
+    """The values that a node reads, with those that its branches read."""
+    inner = (name for attr in node.attribute for child in attr.g.node for name in names_read(child))
+    return [*filter(None, node.input), *inner]
+
+
 def real_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """Old exporters list weights as inputs too, and some leave inputs that nothing reads."""
+    """The graph's inputs, less those that are weights, as in old exports, and those that nothing reads."""
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [entry for entry in model.graph.input if entry.name not in weights]
-    read = {name for node in model.graph.node for name in node.input}
+    read = {name for node in model.graph.node for name in names_read(node)}
     return [entry for entry in inputs if entry.name in read] or inputs
 
 
@@ -82,9 +95,10 @@ def declared_shape(entry: onnx.ValueInfoProto) -> tuple[int | None, ...]:
 
 
 def picture_input(model: onnx.ModelProto, max_side: int) -> PictureInput:
-    """For a graph that reads colour or grey pictures. Where the shape cannot tell, channels come first."""
-    shapes = [declared_shape(entry) for entry in real_inputs(model)]
-    found = " and ".join(" x ".join(str(size or "N") for size in shape) or "a scalar" for shape in shapes)
+    """The layout of a graph's colour or grey input. Where the shape cannot tell, channels come first."""
+    names, shapes = [entry.name for entry in real_inputs(model)], [*map(declared_shape, real_inputs(model))]
+    sizes = (" x ".join(str(size or "N") for size in shape) or "a scalar" for shape in shapes)
+    found = " and ".join(f"{size} as {name!r}" for name, size in zip(names, sizes, strict=True))
     if len(shapes) == 1 and len(shapes[0]) == 4:
         batch, first, middle, last = shapes[0]
         for channels in (3, 1, None):

@@ -28,7 +28,7 @@ class Style(NamedTuple):
 
     space: Space
     opacity: float
-    camera: bool  # or flat
+    camera: bool  # whether the camera painter paints it, or the flat one
 
 
 class Batch(NamedTuple):
@@ -51,7 +51,7 @@ def paint_views(
     patterns: Sequence[Params],
     seed: int,
 ) -> UInt8[np.ndarray, "n views 112 112 3"]:
-    """`crops` stand for the faces `shown`. `patterns` has a batch for each style, a row for each face."""
+    """Paints each crop once in each style, with the masks of the faces `shown` and its row of `patterns`."""
     devices, masks, wrapped = Devices.local(CPU_CHUNK), paintable_masks(faces, shown), surfaces(faces, shown)
     views = [crops]
     for number, (style, params) in enumerate(zip(styles, patterns, strict=True)):
@@ -72,7 +72,7 @@ def varied_views(
     patterns: Sequence[Params],
     rng: np.random.Generator,
 ) -> UInt8[np.ndarray, "n views 112 112 3"]:
-    """Random faces in these patterns. All of a face's views then get the same new pose and light."""
+    """Paints random faces with these patterns, then gives all of a face's views one new pose and light."""
     count = len(jax.tree.leaves(patterns)[0])
     first, second = rng.choice(allowed, (2, count))
     shares = (rng.uniform(0.25, 0.5, count) * (rng.random(count) < BLENDED_SHARE))[:, None, None, None]
@@ -88,5 +88,5 @@ def varied_views(
 
 
 def label(teacher: Recogniser, views: UInt8[np.ndarray, "n views 112 112 3"]) -> Batch:
-    """The views with the teacher's embeddings."""
+    """Pairs the views with the teacher's embeddings of them."""
     return Batch(views, teacher.embed(views.reshape(-1, CROP, CROP, 3)).reshape(*views.shape[:2], -1))

@@ -1,9 +1,10 @@
 """Patterns to train on: random ones, the teacher's hardest, and those that fool the student."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Float
 
 from camojax.devices import Devices
@@ -40,7 +41,7 @@ _SEARCHED_FACES = 256
 
 
 def random_patterns(style: Style, count: int, rng: np.random.Generator) -> Params:
-    """Mostly as a search starts, and some from all over the space."""
+    """Draws patterns, most of them like a search's starts and some from all over the space."""
     if isinstance(space := style.space, Bands):
         return near(style, concatenate([space.sample(rng, count, n > 0) for n in range(4)]), count, rng)
     weights, colours = space.starts(rng, 64)
@@ -50,7 +51,7 @@ def random_patterns(style: Style, count: int, rng: np.random.Generator) -> Param
 def hard_patterns(
     style: Style, earlier: Params, similarities: Float[np.ndarray, " n"], count: int, rng: np.random.Generator
 ) -> Params:
-    """Near the earlier patterns that lowered the teacher's similarity most."""
+    """Draws patterns near the earlier ones that lowered the teacher's similarity most."""
     hardest = np.argsort(similarities)[: max(1, round(HARDEST_SHARE * len(similarities)))]
     return near(style, take(earlier, hardest), count, rng)
 
@@ -58,7 +59,7 @@ def hard_patterns(
 def fooling_patterns(
     style: Style, student: Recogniser, faces: Faces, pairs: Pairs, count: int, rng: np.random.Generator
 ) -> Params:
-    """Near where a search on the student goes, which is where its errors would matter."""
+    """Draws patterns near those that a search on the student visits, where its errors would matter."""
     pairs = pairs.take(rng.choice(len(pairs.first), _SEARCHED_FACES))
     crops, anchors = faces.crops[pairs.first], student.embed(faces.crops[pairs.second])
     model = AnchoredModel(student, 0.0, anchors, (student.embed(crops) * anchors).sum(axis=1))
@@ -71,7 +72,7 @@ def fooling_patterns(
 
 
 def near(style: Style, patterns: Params, count: int, rng: np.random.Generator, reach: float = 1) -> Params:
-    """Patterns drawn from a batch, each then moved at random by up to a few steps of the optimiser."""
+    """Draws patterns from a batch, and moves each at random by up to a few steps of the optimiser."""
     chosen = take(patterns, rng.integers(len(jax.tree.leaves(patterns)[0]), size=count))
     spread, numbers = 0.5 * reach * rng.random(count), trainable(chosen)
 
@@ -80,12 +81,8 @@ def near(style: Style, patterns: Params, count: int, rng: np.random.Generator, r
         return np.asarray(values + scale * noise, np.float32)
 
     numbers = jax.tree.map(moved, numbers, jax.tree.broadcast(style.space.lr_scale, numbers))
-    return Devices.local(4).map(_Projected(style), None, with_trainable(chosen, numbers))
+    return Devices.local(4).map(_project, Partial(style.space.project), with_trainable(chosen, numbers))
 
 
-@dataclass(frozen=True)
-class _Projected:
-    style: Style
-
-    def __call__(self, shared: None, patterns: Params) -> Params:
-        return jax.vmap(self.style.space.project)(patterns)
+def _project(project: Partial, patterns: Params) -> Params:
+    return jax.vmap(project)(patterns)

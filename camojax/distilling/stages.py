@@ -1,29 +1,41 @@
-"""The whole distillation: stages of mining, labelling and training, each followed by validation."""
+"""Trains the student in stages. Each finds patterns, has the teacher label them, trains and validates."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Array, Float
 from scipy import stats
 
 from camojax.console import progress
+from camojax.devices import AXIS, Devices, compiler_options
 from camojax.distilling import mining
 from camojax.distilling.batches import Batch, label, paint_views, varied_views
-from camojax.distilling.training import FACES_A_STEP, make_optimiser, make_step
 from camojax.faces.collection import Split
 from camojax.metrics.rates import cosines
 from camojax.metrics.thresholds import accuracy, best_threshold
+from camojax.ops.platforms import on_cpu
 from camojax.patterns.space import concatenate, take
 from camojax.recognisers.recogniser import Recogniser, cast_to_bf16
-from camojax.recognisers.scout import scout_network, untrained_weights
+from camojax.recognisers.scout import random_init_weights, scout_network
 from camojax.runtime.autotune import bfloat16_is_faster
-from camojax.types import Json, Params, Weights
+from camojax.types import CROP, Json, Params, Weights
 
 # Each stage's share of the labels and of the training. Labels come early, so that all are seen often.
 STAGES = ((0.28, 0.1), (0.22, 0.15), (0.2, 0.2), (0.17, 0.25), (0.13, 0.3))
 VALIDATION_FACES, VALIDATION_PATTERNS = 8, 16  # the patterns are of each style
 AT_ONCE = 128  # faces that are painted and labelled together
+FACES_A_STEP = 24
+CPU_FACES_AT_ONCE = 2  # more would not stay in the cache
+SIMILARITY_WEIGHT = 8.0
+LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.05
+
+TrainingStep = Callable[[Weights, optax.OptState, Batch], tuple[Weights, optax.OptState, Float[Array, ""]]]
 
 
 def train_student(
@@ -35,11 +47,10 @@ def train_student(
     validation = label(labeller, _validation_views(split, rng))
     counts = [math.ceil(share * labels / views / AT_ONCE) * AT_ONCE for share, _ in STAGES]
     steps = [math.ceil(share * examples / (FACES_A_STEP * views)) for _, share in STAGES]
-    optimiser, student = make_optimiser(sum(steps)), start
-    weights = (
-        start.weights if start else untrained_weights(validation.targets.shape[-1], int(rng.integers(2**31)))
-    )
-    step, state = make_step(optimiser), optimiser.init(weights)
+    optimiser, student = _make_optimiser(sum(steps)), start
+    features = validation.targets.shape[-1]
+    weights = start.weights if start else random_init_weights(features, int(rng.integers(2**31)))
+    step, state = _make_step(optimiser), optimiser.init(weights)
     data = Batch(*(np.empty((sum(counts), *part.shape[1:]), part.dtype) for part in validation))
     searched, tried, shown = np.unique(split.search[:2]), list[list[Params]](), np.zeros(0)
     for number, (count, length) in enumerate(zip(counts, steps, strict=True), 1):
@@ -73,24 +84,21 @@ def _plan(
     count: int,
     rng: np.random.Generator,
 ) -> list[Params]:
-    """A batch of patterns for each style, in equal parts from each source that there is so far."""
-    plans = []
+    """Draws patterns for each style, in equal parts from each source that is available at this stage."""
+    plans, faces, pairs = [], split.faces, split.search.matching
     for place, style in enumerate(mining.STYLES):
         sources = [mining.random_patterns(style, count, rng)]
         if student:
-            sources.append(
-                mining.fooling_patterns(style, student, split.faces, split.search.matching, count, rng)
-            )
+            sources.append(mining.fooling_patterns(style, student, faces, pairs, count, rng))
         if earlier:
-            sources.append(
-                mining.hard_patterns(style, earlier[place], known.similarities[:, place], count, rng)
-            )
+            similarities = known.similarities[:, place]
+            sources.append(mining.hard_patterns(style, earlier[place], similarities, count, rng))
         plans.append(take(concatenate(sources), rng.permutation(len(sources) * count)[:count]))
     return plans
 
 
 def _validation_views(split: Split, rng: np.random.Generator) -> np.ndarray:
-    """The same patterns on each of a few of the validation people."""
+    """Paints the same patterns on each of a few of the validation people."""
     shown = rng.choice(split.choose.first, VALIDATION_FACES).repeat(VALIDATION_PATTERNS)
     patterns = [mining.random_patterns(style, VALIDATION_PATTERNS, rng) for style in mining.STYLES]
     repeated = take(patterns, np.tile(np.arange(VALIDATION_PATTERNS), VALIDATION_FACES))
@@ -98,7 +106,7 @@ def _validation_views(split: Split, rng: np.random.Generator) -> np.ndarray:
 
 
 def _validate(student: Recogniser, split: Split, validation: Batch) -> Json:
-    """The threshold is the validation people's: the student has learnt the search people by heart."""
+    """Scores the student and fits its threshold on the validation people, whom it was not trained on."""
     pairs = split.choose
     similarities = cosines(*(student.embed(split.faces.crops[side]) for side in (pairs.first, pairs.second)))
     threshold, answers = best_threshold(similarities, pairs.same), label(student, validation.views)
@@ -106,11 +114,59 @@ def _validate(student: Recogniser, split: Split, validation: Batch) -> Json:
         each.similarities.reshape(VALIDATION_FACES, VALIDATION_PATTERNS, -1).mean(axis=0).T
         for each in (validation, answers)
     )
+    correlations = [stats.spearmanr(*style).statistic for style in zip(theirs, ours, strict=True)]
     return {
         "threshold": threshold,
         "accuracy": accuracy(similarities, pairs.same, threshold),
         "agreement": float((validation.targets * answers.targets).sum(axis=-1).mean()),
-        "rank_correlation": float(
-            np.mean([stats.spearmanr(*style).statistic for style in zip(theirs, ours, strict=True)])
-        ),
+        "rank_correlation": float(np.mean(correlations)),
     }
+
+
+def _make_optimiser(steps: int) -> optax.GradientTransformation:
+    """Muon, which needs far fewer examples than Adam does. Biases take Adam."""
+    warm_up = steps // 50 + 1
+    rates = [
+        optax.linear_schedule(0, LEARNING_RATE, warm_up),
+        optax.linear_schedule(LEARNING_RATE, 0, steps - warm_up),
+    ]
+
+    def matrix_axes(path: tuple, weight: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        axes = optax.contrib.MuonDimensionNumbers(tuple(range(weight.ndim - 1)), weight.ndim - 1)
+        return axes if path[-1].key == "kernel" else None
+
+    return optax.contrib.muon(
+        optax.join_schedules(rates, [warm_up]),
+        weight_decay=WEIGHT_DECAY,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=lambda weights: jax.tree.map_with_path(matrix_axes, weights),
+    )
+
+
+def _loss(weights: Weights, batch: Batch) -> Float[Array, ""]:
+    """Asks the student for the teacher's embeddings, and to lose as much similarity to each pattern."""
+    vectors = scout_network(weights, batch.views.reshape(-1, CROP, CROP, 3).astype(float))
+    vectors = (vectors / jnp.linalg.norm(vectors, axis=1, keepdims=True)).reshape(batch.targets.shape)
+    agreement = (vectors * batch.targets).sum(axis=-1)
+    errors = batch._replace(targets=vectors).similarities - batch.similarities
+    return 1 - agreement.mean() + SIMILARITY_WEIGHT * jnp.square(errors).mean()
+
+
+def _make_step(optimiser: optax.GradientTransformation) -> TrainingStep:
+    """Builds a training step in which up to four devices share the faces."""
+    devices = Devices.local(CPU_FACES_AT_ONCE, most=4)
+    at_once = CPU_FACES_AT_ONCE if on_cpu() else FACES_A_STEP // devices.mesh.size
+
+    @partial(jax.shard_map, mesh=devices.mesh, in_specs=(P(), P(AXIS)), out_specs=P(), check_vma=False)
+    def mean_gradient(weights: Weights, batch: Batch) -> tuple[Array, Weights]:
+        parts = jax.tree.map(lambda leaf: leaf.reshape(-1, at_once, *leaf.shape[1:]), batch)
+        results = jax.lax.map(lambda part: jax.value_and_grad(_loss)(weights, part), parts)
+        return jax.lax.pmean(jax.tree.map(lambda leaf: sum(leaf) / len(leaf), results), AXIS)
+
+    @partial(jax.jit, compiler_options=compiler_options(devices.platform))
+    def step(weights: Weights, state: optax.OptState, batch: Batch) -> tuple[Weights, optax.OptState, Array]:
+        value, gradient = mean_gradient(weights, batch)
+        updates, state = optimiser.update(gradient, state, weights)
+        return optax.apply_updates(weights, updates), state, value
+
+    return lambda weights, state, batch: step(*devices.put((weights, state)), devices.put(batch, split=True))

@@ -13,11 +13,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Num
 
-from camojax.ops import bfloat16, cpu_windows, gathering, winograd
-from camojax.ops.cpu_windows import Maps, Padding, Sizes
+from camojax.ops import gathering, windows
 from camojax.ops.platforms import on_cpu
-
-Sides = Sequence[tuple[int, int]]  # padding (before, after) for each spatial axis
+from camojax.ops.windows import Maps, Padding, Sizes, Window
 
 _STRIP = 4  # columns of output that a window over few channels gives at once
 _MOST_TAPS = 9  # of a window that is quicker as shifted copies
@@ -28,13 +26,13 @@ def dense(
     x: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*batch outputs"]:
     """A matrix product in the kernel's precision, forwards and backwards."""
-    return cpu_windows.product(x, kernel)
+    return gathering.product(x, kernel)
 
 
 def _dense_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    # JAX's own rule would widen the kernel instead of narrowing the gradient.
+    # JAX's own rule would cast the kernel to float32, and not the gradient to bfloat16.
     x, kernel = saved
-    to_x = cpu_windows.product(grad, cpu_windows.laid_out(kernel.T) if on_cpu() else kernel.T)
+    to_x = gathering.product(grad, gathering.laid_out(kernel.T) if on_cpu() else kernel.T)
     return to_x, jnp.einsum("...i,...o->io", x, grad).astype(kernel.dtype)
 
 
@@ -45,139 +43,94 @@ def conv(
     x: Maps,
     kernel: Float[Array, "*window inputs_in_group outputs"],
     strides: Sequence[int],
-    padding: Sides,
+    padding: Padding,
     dilation: Sequence[int] | None = None,
     groups: int = 1,
 ) -> Maps:
     """A convolution without a bias, in any number of spatial axes."""
-    window, steps, sides = kernel.shape[:-2], tuple(strides), tuple((low, high) for low, high in padding)
-    plain = dilation is None or set(dilation) == {1}
-    if plain and groups == 1 and not any(map(any, sides)) and (window == steps or set(window) == {1}):
-        patches = (
-            cpu_windows.tiles(x, window) if window == steps else next(cpu_windows.shifts(x, window, steps))
-        )
+    window = Window.over(x, kernel.shape[:-2], strides, padding)
+    size, plain = window.size, dilation is None or set(dilation) == {1}
+    if plain and groups == 1 and not any(map(any, padding)) and (size == window.strides or set(size) == {1}):
+        patches = windows.tiles(x, size) if size == window.strides else next(windows.shifts(x, size, strides))
         return dense(patches, kernel.reshape(-1, kernel.shape[-1]))
-    is_depthwise = groups == x.shape[-1] == kernel.shape[-1]
-    if x.dtype == jnp.bfloat16 and plain and is_depthwise and math.prod(window) <= _MOST_TAPS:
-        return bfloat16.depthwise(x, kernel, steps, sides)
+    is_small = x.dtype == jnp.bfloat16 and math.prod(size) <= _MOST_TAPS
+    if plain and groups == x.shape[-1] == kernel.shape[-1] > 1 and (on_cpu() or is_small):
+        return _depthwise(x, kernel, window)
     if not on_cpu():
-        return _xla_conv(x.astype(kernel.dtype), kernel, steps, sides, dilation, groups).astype(x.dtype)
-    if plain and groups == 1 and len(window) == 2 and x.shape[-1] <= _STRIP:
-        return _conv_in_strips(x, kernel, steps, sides)
-    if plain and (groups == 1 or is_depthwise):
-        return _cpu_conv(x, kernel, steps, sides, groups)
-    return _xla_conv(x, kernel, steps, sides, dilation, groups)
+        return _xla_conv(x.astype(kernel.dtype), kernel, window, dilation, groups).astype(x.dtype)
+    if not plain or groups > 1:
+        return _xla_conv(x, kernel, window, dilation, groups)
+    return (_conv_in_strips if len(size) == 2 and x.shape[-1] <= _STRIP else _cpu_conv)(x, kernel, window)
 
 
-def _conv_in_strips(x: Maps, kernel: Array, strides: Sizes, padding: Padding) -> Maps:
+def _conv_in_strips(x: Maps, kernel: Array, window: Window) -> Maps:
     """Three channels fill no vector, so neighbouring columns become channels, of input and output alike."""
-    (height, width, inputs, outputs), step, (left, right) = kernel.shape, strides[1], padding[1]
-    columns = (x.shape[2] + left + right - width) // step + 1
+    (height, width, inputs, outputs), (down, step) = kernel.shape, window.strides
+    (above_and_below, (left, _)), columns = window.padding, window.counts[1]
     strips, strip = -(-columns // _STRIP), _STRIP * step
     reach = -(-(width + strip - step) // strip)
     spare = reach * strip - width
     shifted = [jnp.pad(kernel, [(0, 0), (at, spare - at), (0, 0), (0, 0)]) for at in range(0, strip, step)]
     wide = jnp.concatenate(shifted, axis=-1).reshape(height, reach, strip * inputs, -1)
-    x = cpu_windows.pad(x, [(0, 0), (left, (strips + reach - 1) * strip - x.shape[2] - left)])
-    y = _cpu_conv(x.reshape(*x.shape[:2], -1, strip * inputs), wide, (strides[0], 1), (padding[0], (0, 0)), 1)
+    x = windows.pad(x, [(0, 0), (left, (strips + reach - 1) * strip - x.shape[2] - left)])
+    x = x.reshape(*x.shape[:2], -1, strip * inputs)
+    y = _cpu_conv(x, wide, Window.over(x, (height, reach), (down, 1), [above_and_below, (0, 0)]))
     return y.reshape(*y.shape[:2], -1, outputs)[:, :, :columns]
 
 
-def _xla_conv(
-    x: Maps, kernel: Array, strides: Sizes, padding: Padding, dilation: Sequence[int] | None, groups: int
-) -> Maps:
-    axes = "HWD"[: len(strides)]
+def _xla_conv(x: Maps, kernel: Array, window: Window, dilation: Sequence[int] | None, groups: int) -> Maps:
+    axes, kernel = "HWD"[: len(window.size)], kernel.astype(x.dtype)
     layout = (f"N{axes}C", f"{axes}IO", f"N{axes}C")
-    return lax.conv_general_dilated(
-        x, kernel.astype(x.dtype), strides, padding, None, dilation, layout, groups
-    )
+    return lax.conv_general_dilated(x, kernel, window.strides, window.padding, None, dilation, layout, groups)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
-def _cpu_conv(x: Maps, kernel: Array, strides: Sizes, padding: Padding, groups: int) -> Maps:
-    if groups > 1:
-        return cpu_windows.depthwise(x, kernel, strides, padding)
-    if _suits_winograd(kernel, strides):
-        return winograd.conv(x, kernel, padding)
-    if kernel.dtype == jnp.bfloat16:
-        return gathering.conv(x, kernel, strides, padding)
-    return _xla_conv(x, kernel, strides, padding, None, groups)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _cpu_conv(x: Maps, kernel: Array, window: Window) -> Maps:
+    if kernel.dtype == jnp.bfloat16 or gathering.suits_winograd(kernel, window):
+        return gathering.conv(x, kernel, window)
+    return _xla_conv(x, kernel, window, None, 1)
 
 
-def _suits_winograd(kernel: Array, strides: Sizes) -> bool:
-    return (kernel.shape[:-2], strides) == ((3, 3), (1, 1)) and min(kernel.shape[-2:]) >= 32
-
-
-def _cpu_conv_backward(
-    strides: Sizes, padding: Padding, groups: int, saved: tuple[Maps, Array], grad: Maps
-) -> tuple[Maps, Array]:
+def _cpu_conv_backward(window: Window, saved: tuple[Maps, Array], grad: Maps) -> tuple[Maps, Array]:
     x, kernel = saved
-    if groups == 1:
-        if _suits_winograd(kernel, strides):
-            margins = tuple((2 - low, 2 - high) for low, high in padding)
-            to_x = winograd.conv(grad, jnp.flip(kernel, (0, 1)).swapaxes(2, 3), margins)
-        else:
-            to_x = gathering.conv_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
-        to_kernel = cpu_windows.conv_kernel_gradient(grad, x, kernel.shape[:-2], strides, padding)
+    if gathering.suits_winograd(kernel, window):
+        to_x = gathering.conv(grad, jnp.flip(kernel, (0, 1)).swapaxes(2, 3), window.transposed())
     else:
-        to_x = cpu_windows.depthwise_input_gradient(grad, kernel, x.shape[1:-1], strides, padding)
-        transposed = jax.linear_transpose(lambda k: _xla_conv(x, k, strides, padding, None, groups), kernel)
-        (to_kernel,) = transposed(grad)
-    return to_x, to_kernel.astype(kernel.dtype)
+        to_x = gathering.conv_input_gradient(grad, kernel, window)
+    return to_x, windows.conv_kernel_gradient(grad, x, window).astype(kernel.dtype)
 
 
-_cpu_conv.defvjp(lambda x, kernel, *static: (_cpu_conv(x, kernel, *static), (x, kernel)), _cpu_conv_backward)
+_cpu_conv.defvjp(lambda x, kernel, window: (_cpu_conv(x, kernel, window), (x, kernel)), _cpu_conv_backward)
 
 
-def max_pool(
-    x: Maps,
-    window: Sequence[int],
-    strides: Sequence[int],
-    padding: Sides,
-    dilation: Sequence[int] | None = None,
-) -> Maps:
-    small = math.prod(window) <= _MOST_TAPS and (dilation is None or set(dilation) == {1})
-    if small and (on_cpu() or x.dtype == jnp.bfloat16):
-        sides = tuple((low, high) for low, high in padding)
-        return _shifted_max_pool(x, x.shape[1:-1], tuple(window), tuple(strides), sides)
-    return _pool(x, -math.inf, lax.max, window, strides, padding, dilation)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _depthwise(x: Maps, kernel: Array, window: Window) -> Maps:
+    if x.dtype == jnp.bfloat16:
+        return windows.add_taps(windows.pad(x, window.padding), kernel[..., 0, :], window.strides)
+    return windows.depthwise(x, kernel[..., 0, :], window)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(1, 2, 3, 4))
-def _shifted_max_pool(x: Maps, sides: Sizes, window: Sizes, strides: Sizes, padding: Padding) -> Maps:
-    return cpu_windows.max_pool(x, window, strides, padding)[0]
+def _depthwise_backward(window: Window, saved: tuple[Maps, Array], grad: Maps) -> tuple[Maps, Array]:
+    x, kernel = saved
+    to_x = windows.add_taps_gradient if x.dtype == jnp.bfloat16 else windows.depthwise_input_gradient
+    to_kernel = jax.linear_transpose(lambda k: _xla_conv(x, k, window, None, x.shape[-1]), kernel)
+    return to_x(grad, kernel[..., 0, :], window), *to_kernel(grad)
 
 
-_shifted_max_pool.defvjp(
-    lambda x, sides, *geometry: cpu_windows.max_pool(x, *geometry),
-    lambda sides, window, strides, padding, winners, grad: (
-        cpu_windows.max_pool_gradient(grad, winners, sides, window, strides, padding),
-    ),
-)
+_depthwise.defvjp(lambda x, kernel, window: (_depthwise(x, kernel, window), (x, kernel)), _depthwise_backward)
 
 
-def sum_pool(
-    x: Maps,
-    window: Sequence[int],
-    strides: Sequence[int],
-    padding: Sides,
-    dilation: Sequence[int] | None = None,
-) -> Maps:
-    return _pool(x, 0.0, lax.add, window, strides, padding, dilation)
+def max_pool(x: Maps, window: Window, dilation: Sequence[int] | None = None) -> Maps:
+    is_small = math.prod(window.size) <= _MOST_TAPS and (dilation is None or set(dilation) == {1})
+    if is_small and (on_cpu() or x.dtype == jnp.bfloat16):
+        return windows.max_pool(x, window)
+    return pool(x, -math.inf, lax.max, window, dilation)
 
 
-def _pool(
-    x: Maps,
-    start: float,
-    combine: Callable[[Array, Array], Array],
-    window: Sequence[int],
-    strides: Sequence[int],
-    padding: Sides,
-    dilation: Sequence[int] | None,
-) -> Maps:
-    spacing = dilation and (1, *dilation, 1)
-    sides = ((0, 0), *padding, (0, 0))
-    return lax.reduce_window(x, start, combine, (1, *window, 1), (1, *strides, 1), sides, None, spacing)
+def pool(x: Maps, start: float, combine: Callable, window: Window, dilation: Sequence[int] | None) -> Maps:
+    """Reduces each window with `combine`, by XLA's own pooling."""
+    size, strides, padding = (1, *window.size, 1), (1, *window.strides, 1), ((0, 0), *window.padding, (0, 0))
+    return lax.reduce_window(x, start, combine, size, strides, padding, None, dilation and (1, *dilation, 1))
 
 
 def _scale_unless(kept: Bool[Array, "*shape"], x: Array, slope: Array) -> Float[Array, "*shape"]:
@@ -186,7 +139,7 @@ def _scale_unless(kept: Bool[Array, "*shape"], x: Array, slope: Array) -> Float[
 
 @jax.custom_jvp
 def prelu(x: Float[Array, "*shape"], slope: Float[Array, "..."]) -> Float[Array, "*shape"]:
-    """For its gradient it keeps only the signs, which are a quarter of the bytes."""
+    """A parametric ReLU. For its gradient it keeps only the signs, which take a quarter of the bytes."""
     return _scale_unless(x > 0, x, slope)
 
 
@@ -202,7 +155,7 @@ def relu(x: Num[Array, "*shape"]) -> Num[Array, "*shape"]:
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def clip(x: Num[Array, "*shape"], low: int | float, high: int | float) -> Num[Array, "*shape"]:
-    """`jnp.clip` pays for a division in its gradient, to share it at ties."""
+    """Clips as `jnp.clip` does, without the division by which that shares its gradient at ties."""
     raised = x if low == -math.inf else jnp.where(x <= low, low, x)
     return raised if high == math.inf else jnp.where(raised >= high, high, raised)
 

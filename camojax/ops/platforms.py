@@ -17,6 +17,6 @@ def lowering_for(platform: str) -> AbstractContextManager[None]:
 
 
 def on_cpu() -> bool:
-    """Whether the platform is a CPU: that of `lowering_for`, `jax.default_device` or the default backend."""
+    """Whether layers are traced for a CPU, by `lowering_for`, `jax.default_device` or the default backend."""
     device = _STATED.value or jax.default_device.value or jax.default_backend()
     return getattr(device, "platform", device) == "cpu"

@@ -18,15 +18,15 @@ from camojax.recognisers.zoo import BUILT_IN, ZOO
 
 def load_recogniser(spec: Spec) -> Recogniser:
     """Loads a `Recogniser` from a zoo name, `file.onnx` with its TOML file, or `zoo-name=weights-file`."""
-    choices = parse_specs([spec])
-    if len(choices) > 1:
-        raise InputError(f"{spec} names {len(choices)} models: load_recognisers takes several.")
-    require_loadable(choices)
-    return load_choice(choices[0])
+    if isinstance(spec, list | tuple):
+        raise InputError("load_recogniser takes one model, not a list: call it once for each.")
+    if len(choices := parse_specs([spec])) > 1:
+        raise InputError(f"{spec} names {len(choices)} models: call load_recogniser once for each.")
+    return load_recognisers([spec])[0]
 
 
 def load_recognisers(specs: Spec | Sequence[Spec]) -> list[Recogniser]:
-    """Also takes commas between models, and groups. All are checked before any is fetched or converted."""
+    """Loads a list of models, or names with commas between. All are checked before any is fetched."""
     choices = parse_specs(specs)
     require_loadable(choices)
     return [load_choice(choice) for choice in choices]
@@ -42,6 +42,7 @@ def made_up_recogniser(name: str, seed: int = 0) -> Recogniser:
 
 
 def require_loadable(choices: Sequence[Choice]) -> None:
+    """Refuses models whose weights, settings or reader are missing, without fetching anything."""
     missing = [choice for choice in choices if choice.is_missing]
     if len(missing) == 1:
         raise InputError(missing[0].directions)

@@ -50,8 +50,6 @@ class Preprocessing:
         """Where in the aligned crop each row and column of the network's input lies."""
         if self.template == "arcface" and (height, width) == (CROP, 96):
             return np.arange(CROP, dtype=float), np.arange(8.0, 104.0)
-        if height != width:
-            raise ValueError(f"the {self.template} template does not fit an input of {height} x {width}")
         side = TEMPLATE_SIDES[self.template]
         places = (np.arange(height) + 0.5) * side / height - 0.5
         return ((places + 30.9) / 1.5, (places + 8.85) / 1.5) if self.template == "dlib" else (places, places)
@@ -67,7 +65,7 @@ def _resample(
 
 
 def interpolation(sources: Float[np.ndarray, " size"]) -> Float[np.ndarray, "size 112"]:
-    """Linear, with edges repeated, and averaging where it shrinks."""
+    """The matrix of a linear interpolation, which repeats the edges and averages where it shrinks."""
     gaps = np.abs(sources.clip(0, CROP - 1)[:, None] - np.arange(CROP)[None])
     weights = np.maximum(1 - gaps / max(np.diff(sources).mean(), 1), 0)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
@@ -87,14 +85,8 @@ class ModelSettings:
 def read_settings(model: Path, known: Json | None = None) -> ModelSettings:
     """Reads the TOML file beside a model. With `known` settings it is optional, and overrides them."""
     wanted = model.with_suffix(".toml")
-    path = next(
-        (
-            p
-            for p in (wanted, *model.parent.iterdir())
-            if p.name.lower() == wanted.name.lower() and p.is_file()
-        ),
-        None,
-    )
+    namesakes = (each for each in model.parent.iterdir() if each.name.lower() == wanted.name.lower())
+    path = next(filter(Path.is_file, (wanted, *namesakes)), None)
     if path is None and known:
         return parse_settings(known)
     if path is None:
@@ -106,15 +98,14 @@ def read_settings(model: Path, known: Json | None = None) -> ModelSettings:
         table = {key.strip().lower(): value for key, value in tomllib.loads(read_text(path)).items()}
         return replace(parse_settings((known or {}) | table), stated=frozenset(table))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not TOML: {error}. Use plain quotes and decimal points, as in: {EXAMPLE}"
-        ) from None
+        cure = f"Use plain quotes and decimal points, as in: {EXAMPLE}"
+        raise InputError(f"{path} is not TOML: {error}. {cure}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def parse_settings(entries: Json) -> ModelSettings:
-    """Checks a table with lower-case keys. Raises ValueError, with the cure."""
+    """Reads settings from a table with lower-case keys. Its ValueError says how to mend a bad one."""
     for key in entries.keys() - {*_REQUIRED, *_OPTIONAL}:
         known = _REQUIRED + _OPTIONAL
         raise ValueError(f"{key!r} is not one of {', '.join(known)}.{did_you_mean(key, known)}")
@@ -146,9 +137,7 @@ def _size(value: Any) -> tuple[int, int]:
 def _triple(key: str, value: Any) -> tuple[float, ...]:
     values = value if isinstance(value, list) else [value]
     if len(values) not in (1, 3):
-        raise ValueError(
-            f"{key} has {len(values)} numbers: give one or three, with decimal points, not commas."
-        )
+        raise ValueError(f"{key} has {len(values)} numbers: give one or three, with decimal points.")
     return tuple(_number(key, entry) for entry in values) * (3 // len(values))
 
 

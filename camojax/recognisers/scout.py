@@ -63,13 +63,13 @@ scout_network = ScoutNetwork()
 
 
 def scout_module(weights: Weights) -> Scout:
-    """The Flax module with these weights."""
+    """Builds the Flax module with these weights."""
     model = nnx.eval_shape(lambda: Scout(weights["head"]["bias"].size, nnx.Rngs(0)))
     nnx.update(model, weights)
     return model
 
 
-def untrained_weights(features: int, seed: int) -> Weights:
+def random_init_weights(features: int, seed: int) -> Weights:
     return nnx.to_pure_dict(nnx.state(Scout(features, nnx.Rngs(seed))))
 
 
@@ -79,21 +79,14 @@ def save_scout(folder: Path, weights: Weights, card: Json) -> None:
 
 
 def load_scout(name: str, folder: Path | None = None) -> Recogniser:
-    """The shipped model, or one that `distil` wrote."""
+    """Loads the shipped model or, given its folder, one that `distil` wrote."""
     folder = folder or CHECKPOINTS / "scout"
     try:
         card = read_json(folder / "model.json")
-        threshold, teachers, readable = (
-            float(card["threshold"]),
-            dict(card["teachers"]),
-            card["format"] == FORMAT,
-        )
+        threshold, teachers = float(card["threshold"]), dict(card["teachers"])
+        if card["format"] != FORMAT:
+            raise ValueError
     except (InputError, KeyError, TypeError, ValueError):
-        readable = False
-    if not readable:
-        raise InputError(
-            f"{folder} is not a model that this camojax's distil wrote: give that command's --out."
-        )
+        raise InputError(f"{folder} holds no model that distil wrote: give that command's --out.") from None
     weights = load_tree(folder / "weights")
-    digest = hash_tree(weights)
-    return Recogniser(name, scout_network, weights, digest, threshold, teachers)
+    return Recogniser(name, scout_network, weights, hash_tree(weights), threshold, teachers)

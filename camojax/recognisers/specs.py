@@ -4,18 +4,16 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
+from typing import NamedTuple, TypeAlias
 
 from camojax.errors import InputError, did_you_mean
 from camojax.files.downloads import assets_folder, fetch
 from camojax.files.locations import user_path
+from camojax.recognisers.recogniser import Recogniser
 from camojax.recognisers.state_dicts import TORCH_SUFFIXES
 from camojax.recognisers.zoo import BUILT_IN, GROUPS, ZOO, Entry
 
-if TYPE_CHECKING:
-    from camojax.recognisers.recogniser import Recogniser
-
-Spec: TypeAlias = Union[str, os.PathLike[str], "Recogniser"]
+Spec: TypeAlias = str | os.PathLike[str] | Recogniser
 
 CHECKPOINT_SUFFIXES = (".safetensors", *TORCH_SUFFIXES)
 MAX_MODELS = 64
@@ -27,15 +25,15 @@ class Choice(NamedTuple):
     name: str
     entry: Entry | None = None
     path: Path | None = None  # the user's own file, or scout's folder
-    loaded: "Recogniser | None" = None
+    loaded: Recogniser | None = None
 
     @property
     def is_missing(self) -> bool:
-        """Only the user can fetch its weights, and has not."""
+        """Whether its weights can be fetched only by hand, and have not been."""
         return bool(self.entry and self.entry.by_hand and not self.path)
 
     def fetch(self) -> Path | None:
-        """Its file, downloaded if need be. None for a model that has none."""
+        """Returns its file, after downloading it if need be, or None for a model that has none."""
         return self.path or (fetch(self.entry.download) if self.entry and self.entry.download else None)
 
     @property
@@ -49,9 +47,10 @@ class Choice(NamedTuple):
 
 
 def parse_specs(specs: Spec | Sequence[Spec]) -> list[Choice]:
-    """A model that is also named singly takes its place in a group: `paper,ir50=backbone.pth`."""
+    """Lists the models named. One that is also named singly replaces its namesake in a group."""
     listed = specs.split(",") if isinstance(specs, str) else specs if isinstance(specs, Iterable) else [specs]
-    items = [item for spec in listed if (item := spec.strip() if isinstance(spec, str) else spec)]
+    stripped = (spec.strip() if isinstance(spec, str) else spec for spec in listed)
+    items = [item for item in stripped if not isinstance(item, str) or item]
     by_name: dict[str, Choice] = {}
     single_names = set()
     for item in items:
@@ -71,10 +70,10 @@ def parse_specs(specs: Spec | Sequence[Spec]) -> list[Choice]:
 
 
 def _parse(spec: Spec) -> Choice:
-    if not isinstance(spec, str | os.PathLike):
-        if not hasattr(spec, "embed"):
-            raise InputError(f"--models takes names, paths and recognisers, not {type(spec).__name__}.")
+    if isinstance(spec, Recogniser):
         return Choice(spec.name, loaded=spec)
+    if not isinstance(spec, str | os.PathLike):
+        raise InputError(f"--models takes names, paths and recognisers, not {type(spec).__name__}.")
     text = os.fspath(spec)
     path = user_path(text)
     if entry := ZOO.get(_zoo_name(text)):
@@ -111,9 +110,8 @@ def _from_zoo(entry: Entry) -> Choice:
 def _with_weights(name: str, label: str, file: str) -> Choice:
     flag, path = f"--models {name}{label}={file}", user_path(file)
     if not (entry := ZOO.get(_zoo_name(name))):
-        raise InputError(
-            f"{flag}: {name} is not a zoo model.{did_you_mean(name, ZOO)} `camojax models` lists them."
-        )
+        hint = did_you_mean(name, ZOO)
+        raise InputError(f"{flag}: {name} is not a zoo model.{hint} `camojax models` lists them.")
     if entry.name == BUILT_IN:
         if not (file and (path / "model.json").is_file()):
             raise InputError(f"{flag}: give a folder that `camojax distil` wrote.")

@@ -49,8 +49,8 @@ def state_dict(path: Path, landmark: str) -> Iterator[StateDict]:
     """Finds a network in a checkpoint, however a trainer nested it, prefixed its keys or added to it.
 
     Args:
-        path: A PyTorch file's arrays go into the cache if the block, which checks them, succeeds.
-        landmark: A key of the network, with which none of its other keys ends.
+        path: The checkpoint. A PyTorch file's arrays are cached if the `with` block accepts them.
+        landmark: The key by which the network is found. None of its other keys may end with it.
     """
     if path.suffix.lower() not in TORCH_SUFFIXES:
         yield _find_network(path, _read_safetensors(path), landmark)
@@ -156,6 +156,5 @@ def _find_network(path: Path, entries: object, landmark: str) -> StateDict:
         raise InputError(f"{path} holds the network more than once, under {places}: save one of them alone.")
     if len(copies) > 1:
         note(f"{path} holds the network under {places}: taking {place!r}.")
-    return StateDict(
-        {key.removeprefix(prefix): x for key, x in table.items() if key.startswith(prefix)}, prefix
-    )
+    arrays = {key.removeprefix(prefix): x for key, x in table.items() if key.startswith(prefix)}
+    return StateDict(arrays, prefix)

@@ -1,7 +1,7 @@
 """The recognisers that have names. The entries are in zoo.toml."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from camojax.files.downloads import Asset
@@ -29,19 +29,15 @@ class Entry:
 
     @property
     def terms(self) -> str:
-        return _terms(self.name, self.licence, self.non_commercial)
-
-
-def _terms(name: str, licence: str, non_commercial: bool) -> str:
-    return f"Licence of {name}: {licence}." + (" NOT FOR COMMERCIAL USE." if non_commercial else "")
+        return f"Licence of {self.name}: {self.licence}." + " NOT FOR COMMERCIAL USE." * self.non_commercial
 
 
 def _entry(name: str, table: Json) -> Entry:
-    if "download" in table:
-        notice = _terms(name, table["licence"], table.get("non_commercial", False))
-        mirrors = tuple(table["download"].get("mirrors", ()))
-        table["download"] = Asset(**table["download"] | {"mirrors": mirrors}, notice=notice)
-    return Entry(name, **table | {"settings": _STANDARD | table.get("settings", {})})
+    entry = Entry(name, **table | {"settings": _STANDARD | table.get("settings", {}), "download": None})
+    if not (download := table.get("download")):
+        return entry
+    mirrors = tuple(download.get("mirrors", ()))
+    return replace(entry, download=Asset(**download | {"mirrors": mirrors}, notice=entry.terms))
 
 
 _DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

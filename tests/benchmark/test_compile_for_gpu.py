@@ -85,7 +85,7 @@ def test_every_program_of_a_sweep_and_an_evaluation_compiles_for_one_gpu_and_for
             "MarginGradient",
             "backpropagate",
             "_Update",
-            "_Embed",
+            "ScoutNetwork",
             "_paint",
         } <= compiled[count].keys()
         assert not any(compiled[count].values())  # of collective operations

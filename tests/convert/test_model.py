@@ -139,6 +139,18 @@ GRAPHS = {
     "rms norm": (23, CONV + "y = RMSNormalization<axis=2>(c, s)", LAYER | {"s": (9, 8)}),
     "attention": (23, CONV + "y = Attention(x, c, x, t)", LAYER | {"t": (9, 9)}),
     "attention with learned queries": (23, "y = Attention<scale=0.1>(q, x, x)", {"q": (1, 4, 2, 8)}),
+    "local response norm": (13, CONV + "y = LRN<size=3, alpha=0.3, beta=0.6, bias=2.0>(c)", LAYER),
+    "local response norm wider than the channels": (13, "y = LRN<size=11>(x)", {}),
+    "mirror image": (
+        13,
+        "p = Transpose<perm=[3,1,0,2]>(x) y = ReverseSequence<time_axis=0, batch_axis=1>(p, t)",
+        {"t": [8, 8, 8, 8]},
+    ),
+    "sequences of unequal lengths": (
+        13,
+        "p = Transpose<perm=[1,2,0,3]>(x) y = ReverseSequence<time_axis=1, batch_axis=0>(p, t)",
+        {"t": [9, 1, 4, 7]},
+    ),
     "constant branch": (
         13,
         "y = If(k) <then_branch = a () => (p) { p = Relu(x) }, else_branch = b () => (q) { q = Neg(x) }>",
@@ -215,6 +227,12 @@ def test_a_fixed_batch_is_cut_to_one_only_where_the_results_stay(body, weights, 
         ("y = Conv<pads=[0,0,999999,999999]>(x, w)", LAYER, "past the limit"),
         ("y = Resize(x, e, t)", {"e": f32([]), "t": f32([1, 1, 1e6, 1e6])}, "past the limit"),
         ("k = Loop(t) <body = b () => (p) { p = Neg(t) }> y = Add(x, k)", {"t": 10**15}, r"\(Loop\)"),
+        (
+            "y = If(o) <then_branch = a () => (k) { k = Loop(t) <body = b () => (p) { p = Neg(t) }> },"
+            "else_branch = c () => (q) { q = Neg(x) }>",
+            {"o": True, "t": 10**15},
+            r"\(Loop\)",
+        ),
         ("y = Add(x, r) r = Relu(y)", {}, "it needs"),
     ],
 )

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
 
-from camojax.ops import cpu_windows, kernels
+from camojax.ops import gathering, kernels
 from camojax.ops.platforms import lowering_for
+from camojax.ops.windows import Window
 
 
 def pairs(low, high):
@@ -97,7 +98,7 @@ def test_one_function_lowers_as_each_platform_needs(platform):
     @jax.value_and_grad
     def gradient(x, kernel):
         y = kernels.conv(x, kernel, (1, 1), [(1, 1)] * 2)
-        return kernels.max_pool(y, (2, 2), (2, 2), [(0, 0)] * 2).sum()
+        return kernels.max_pool(y, Window.over(y, (2, 2), (2, 2), [(0, 0)] * 2)).sum()
 
     arguments = np.zeros((1, 8, 8, 32), np.float32), np.zeros((3, 3, 32, 32), jnp.bfloat16)
     assert "stablehlo.convolution" not in gradient.lower(*arguments).as_text()
@@ -148,7 +149,7 @@ def test_a_depthwise_window_wider_than_its_map(size, strides, padding):
 @given(pairs(2, 3), pairs(1, 3), st.tuples(pairs(0, 1), pairs(0, 1)))
 def test_max_pooling_and_its_gradient(window, strides, padding):
     x = np.random.default_rng(0).normal(size=(2, 9, 8, 3)).astype(np.float32)
-    ours = value_and_gradients(lambda x: kernels.max_pool(x, window, strides, padding), x)
+    ours = value_and_gradients(lambda x: kernels.max_pool(x, Window.over(x, window, strides, padding)), x)
     sides = [(0, 0), *padding, (0, 0)]
     theirs = value_and_gradients(
         lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, *window, 1), (1, *strides, 1), sides), x
@@ -191,5 +192,5 @@ def test_the_cast_to_bfloat16_rounds_to_nearest_and_keeps_what_is_not_finite():
         np.float32
     )
     x = np.concatenate([numbers, odd])
-    ours = jax.jit(lambda x: cpu_windows.cast(x, jnp.bfloat16))(x)
+    ours = jax.jit(lambda x: gathering.cast(x, jnp.bfloat16))(x)
     np.testing.assert_array_equal(np.asarray(ours, np.float32), x.astype(jnp.bfloat16).astype(np.float32))

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from camojax.errors import InputError
@@ -98,6 +99,14 @@ def test_calls_that_name_no_one_model_are_refused(no_downloads):
         load_recogniser("paper-search")
     with pytest.raises(InputError, match="not for auraface"):
         made_up_recogniser("auraface")
+
+
+@pytest.mark.parametrize(
+    "spec", [["scout"], ("scout", "scout"), [], None, 3, b"scout", {"scout"}, np.zeros(3), np.negative, ""]
+)
+def test_load_recogniser_refuses_what_is_not_one_model(spec):
+    with pytest.raises(InputError):
+        load_recogniser(spec)
 
 
 def test_a_toml_file_beside_the_weights_stores_a_threshold(small_file):

@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 from camojax.ops import kernels
 from camojax.recognisers.loading import load_recogniser, made_up_recogniser
 from camojax.recognisers.networks import layers, transformers
-from camojax.recognisers.networks.checkpoint import Checkpoint
+from camojax.recognisers.networks.layers import Checkpoint
 from tests.recognisers import seeded
 
 FROM_TIMM = json.loads(Path(__file__).with_name("edgeface.json").read_text())

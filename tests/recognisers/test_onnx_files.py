@@ -2,6 +2,7 @@ import cv2
 import jax
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -100,6 +101,17 @@ def test_a_fixed_batch_costs_what_a_free_one_does(tmp_path, batch):
         (pooling_model(1, 3, 112, 112), TOML.replace("rgb", "grey"), "three channels"),
         (pooling_model(1, 1, 112, 112), TOML.replace("128]", "64]"), "one number each"),
         (pooling_model(1, 5, 112, 112), TOML, "takes 1 x 5 x 112 x 112"),
+        (pooling_model(1, 3, 112, 100), TOML, "does not fit an input of 112 x 100"),
+        (
+            make_model("(float[1,3,8,8] x, float gain) => (float[] y) { y = Mul(x, gain) }"),
+            TOML,
+            "1 x 3 x 8 x 8 as 'x' and a scalar as 'gain'",
+        ),
+        (
+            make_model("(float[1,3,8,8] x) => (float[] y) { r = RandomUniform<shape=[8]>() y = Mul(x, r) }"),
+            TOML,
+            "RandomUniform.*for inference",
+        ),
         (
             make_model("(float[999,3,8,8] x) => (float[] y) { y = Add(x, k) }", k=(999, 1, 1, 1)),
             TOML,
@@ -124,6 +136,61 @@ def test_the_embedding_is_found_among_several_outputs(tmp_path):
     )
     chosen = load_recogniser(save_model(model, tmp_path / "c.onnx", TOML + 'output = "z"'))
     np.testing.assert_allclose(chosen.embed(FACES[:2]), -only, atol=1e-5)
+
+
+def with_classifier(outputs, classes=1000):
+    text = f"""(float[1,3,112,112] x) => ({", ".join(f"float[] {name}" for name in outputs)}) {{
+        f = Flatten(x) y = MatMul(f, w) embedding = Identity(y) unit = LpNormalization(y)
+        scores = MatMul(y, head) shares = Softmax(scores)
+    }}"""
+    return make_model(text, w=(3 * 112 * 112, 16), head=(16, classes))
+
+
+@pytest.mark.parametrize("classes", [1000, 16, 10])
+@pytest.mark.parametrize("outputs", [("scores", "y"), ("shares", "unit")])
+def test_a_classifiers_scores_are_not_taken_for_the_embedding(tmp_path, outputs, classes):
+    with pytest.raises(InputError, match=rf"{classes:,} numbers.*16 numbers.*output = .* in m\.toml"):
+        load_recogniser(save_model(with_classifier(outputs, classes), tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "toml"),
+    [(("y", "scores"), ""), (("scores", "embedding"), ""), (("scores", "y"), 'output = "y"')],
+)
+def test_the_embedding_beside_a_classifier_is_found_by_its_place_or_name(tmp_path, outputs, toml):
+    found = load_recogniser(save_model(with_classifier(outputs), tmp_path / "m.onnx", TOML + toml))
+    wanted = embed_by_oracle(with_classifier(["y"]), FACES[:2])
+    np.testing.assert_allclose(found.embed(FACES[:2]), wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "off"),
+    [
+        ("bool", "phase_train", np.array(False)),
+        ("bool[1]", "is_training", np.array([False])),
+        ("float", "keras_learning_phase", np.array(0, np.float32)),
+    ],
+)
+def test_a_training_switch_is_turned_off(tmp_path, kind, name, off):
+    text = f"""({kind} {name}, float[N,3,112,112] x) => (float[] y) {{
+        on = Cast<to=9>({name})
+        z = If(on) <then_branch = a () => (p) {{ p = Tanh(x) }}, else_branch = b () => (q) {{ q = Relu(x) }}>
+        f = Flatten(z) y = MatMul(f, w)
+    }}"""
+    model = make_model(text, w=(3 * 112 * 112, 16))
+    pixels = np.float32((FACES[:2] - 127.5) / 128).transpose(0, 3, 1, 2)
+    (wanted,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": pixels, name: off})
+    found = load_recogniser(save_model(model, tmp_path / "m.onnx")).embed(FACES[:2])
+    np.testing.assert_allclose(found, unit(wanted), atol=1e-4)
+
+
+def test_a_graph_that_mixes_the_faces_of_its_fixed_batch_is_refused(tmp_path):
+    text = """(float[4,3,112,112] x) => (float[] y) {
+        m = ReduceMean<axes=[0]>(x) c = Sub(x, m) f = Flatten(c) y = MatMul(f, w)
+    }"""
+    path = save_model(make_model(text, w=(3 * 112 * 112, 16)), tmp_path / "m.onnx")
+    with pytest.raises(InputError, match="changes with its batch"):
+        load_recogniser(path).embed(FACES[:1])
 
 
 def test_an_embedding_that_is_not_finite_is_an_error(tmp_path):

@@ -9,10 +9,10 @@ from jaxtyping import Array, Float
 
 from camojax.errors import InputError
 from camojax.files.hashing import hash_values
-from camojax.recognisers.networks.checkpoint import Checkpoint, RandomCheckpoint, WeightError
 from camojax.recognisers.networks.edgeface import EdgeFace
 from camojax.recognisers.networks.inception_resnet import InceptionResNet
 from camojax.recognisers.networks.iresnet import AdaFace, IResNet
+from camojax.recognisers.networks.layers import Checkpoint, RandomCheckpoint, WeightError
 from camojax.recognisers.networks.transformers import SwinFace, TransFace
 from camojax.recognisers.preprocessing import ModelSettings, Preprocessing
 from camojax.recognisers.recogniser import BuiltInNetwork, Recogniser
@@ -43,7 +43,7 @@ class FlaxNetwork(BuiltInNetwork):
 
 
 def load_network(name: str, architecture: str, path: Path, settings: ModelSettings) -> Recogniser:
-    """The named network, with the weights in a safetensors or PyTorch file."""
+    """Builds the named network with the weights in a safetensors or PyTorch file."""
     family = FAMILIES[architecture.split("-")[0]]
     if settings.size not in (None, (family.SIDE,) * 2) or settings.preprocessing.channels == "grey":
         raise InputError(f"{name} reads {family.SIDE} pixels in colour: correct the TOML file beside {path}.")
@@ -56,17 +56,15 @@ def load_network(name: str, architecture: str, path: Path, settings: ModelSettin
         try:
             return _build(name, architecture, Checkpoint(arrays), settings)
         except WeightError as error:
-            raise InputError(
-                f"{path} is not a checkpoint of {name}: {error}. Check the name and the file."
-            ) from None
+            cure = "Check the name and the file."
+            raise InputError(f"{path} is not a checkpoint of {name}: {error}. {cure}") from None
 
 
 def random_init_network(name: str, architecture: str, settings: ModelSettings, seed: int) -> Recogniser:
-    """The named network, with seeded random weights."""
+    """Builds the named network with seeded random weights."""
     checkpoint = RandomCheckpoint(f"{name} {seed}", FAMILIES[architecture.split("-")[0]].RANDOM_INIT_GAIN)
-    return replace(
-        _build(name, architecture, checkpoint, settings), threshold=RANDOM_INIT_THRESHOLD, random_init=True
-    )
+    untrained = _build(name, architecture, checkpoint, settings)
+    return replace(untrained, threshold=RANDOM_INIT_THRESHOLD, random_init=True)
 
 
 def _build(name: str, architecture: str, checkpoint: Checkpoint, settings: ModelSettings) -> Recogniser:
@@ -75,6 +73,6 @@ def _build(name: str, architecture: str, checkpoint: Checkpoint, settings: Model
     checkpoint.require_all_taken(backbone.OPTIONAL)
     graph, state = nnx.split(backbone)
     network, weights = FlaxNetwork(architecture, settings.preprocessing, graph), nnx.to_pure_dict(state)
-    # Folded weights could differ in their last bits from one machine to the next.
+    # The digest hashes the file's weights: folded ones could differ in their last bits between machines.
     digest = hash_values(network, *checkpoint.taken.values())
     return Recogniser(name, network, weights, digest, settings.threshold)

@@ -9,10 +9,19 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from camojax.ops.cpu_windows import Maps
 from camojax.ops.kernels import gelu, normalise
-from camojax.recognisers.networks.checkpoint import Checkpoint, Linear
-from camojax.recognisers.networks.layers import Backbone, Chain, Conv, Dense, LayerNorm, Mlp, per_channel
+from camojax.ops.windows import Maps
+from camojax.recognisers.networks.layers import (
+    Backbone,
+    Chain,
+    Checkpoint,
+    Conv,
+    Dense,
+    LayerNorm,
+    Linear,
+    Mlp,
+    per_channel,
+)
 
 EPSILON = 1e-6
 SIDES = (28, 14, 7, 3)  # of each stage's maps
@@ -34,7 +43,7 @@ SIZES = {
 
 
 def _dense(checkpoint: Checkpoint, key: str, inputs: int, outputs: int, size: Size) -> Linear:
-    """Low-rank factors are multiplied out, so that a layer is one product."""
+    """Reads a dense layer. Low-rank factors are multiplied out, so that it is one product."""
     if size.rank_ratio is None or checkpoint.shape(f"{key}.weight"):
         return checkpoint.linear(key, inputs, outputs)
     rank = max(2, int(min(inputs, outputs) * size.rank_ratio))
@@ -97,9 +106,8 @@ class ChannelAttentionBlock(nnx.Module):
         for i, conv in enumerate(self.convs):
             chunks[i] = conv(chunks[i] + chunks[i - 1] if i else chunks[i])
         mixed = jnp.concatenate(chunks, axis=-1) + per_channel(self.positions, x)
-        qkv = self.qkv(normalise(mixed, EPSILON)).reshape(
-            len(x), x.shape[1] ** 2, 3, len(self.temperature), -1
-        )
+        tokens, heads = x.shape[1] ** 2, len(self.temperature)
+        qkv = self.qkv(normalise(mixed, EPSILON)).reshape(len(x), tokens, 3, heads, -1)
         queries, keys, values = qkv.transpose(2, 0, 3, 4, 1)
         shares = jax.nn.softmax(_unit(queries) @ _unit(keys).swapaxes(-1, -2) * self.temperature[None])
         return x + self.mlp(mixed + self.project((shares @ values).transpose(0, 3, 1, 2).reshape(x.shape)))
@@ -126,9 +134,8 @@ class EdgeFace(Backbone):
         ]
         for stage, depth in enumerate(size.depths):
             if stage:
-                blocks.append(
-                    Downsample(checkpoint, f"stages.{stage}.downsample", *widths[stage - 1 : stage + 1])
-                )
+                key = f"stages.{stage}.downsample"
+                blocks.append(Downsample(checkpoint, key, widths[stage - 1], widths[stage]))
             for index in range(depth):
                 kind = ChannelAttentionBlock if stage and index == depth - 1 else ConvBlock
                 blocks.append(kind(checkpoint, f"stages.{stage}.blocks.{index}", stage, size))

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from camojax.ops.cpu_windows import Maps
 from camojax.ops.kernels import max_pool, relu
-from camojax.recognisers.networks.checkpoint import Checkpoint
-from camojax.recognisers.networks.layers import Backbone, Chain, Conv, Dense
+from camojax.ops.windows import Maps, Window
+from camojax.recognisers.networks.layers import Backbone, Chain, Checkpoint, Conv, Dense
 
 EPSILON = 1e-3
 
@@ -42,7 +41,7 @@ MIXED_7 = [
 
 
 def _pool(x: Maps) -> Maps:
-    return max_pool(x, (3, 3), (2, 2), [(0, 0)] * 2)
+    return max_pool(x, Window.over(x, (3, 3), (2, 2), [(0, 0)] * 2))
 
 
 class Units(nnx.Module):
@@ -113,5 +112,5 @@ class InceptionResNet(Backbone):
         self.head = Dense(head.then(checkpoint.batch_norm("last_bn", 512, EPSILON)))
 
     def __call__(self, x: Float[Array, "n 160 160 3"]) -> Float[Array, "n 512"]:
-        """Without the publisher's closing normalisation, which every caller does itself."""
+        """Leaves out the publisher's closing normalisation, which every caller does itself."""
         return self.head(self.blocks(_pool(self.stem(x))).mean(axis=(1, 2)))

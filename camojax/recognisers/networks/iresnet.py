@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from flax import nnx
 from jaxtyping import Array, Float
 
-from camojax.ops.cpu_windows import Maps
 from camojax.ops.kernels import prelu
-from camojax.recognisers.networks.checkpoint import Checkpoint, Linear
-from camojax.recognisers.networks.layers import Backbone, Chain, Conv, Dense, per_channel
+from camojax.ops.windows import Maps
+from camojax.recognisers.networks.layers import Backbone, Chain, Checkpoint, Conv, Dense, Linear, per_channel
 
 DEPTHS = {"18": (2, 2, 2, 2), "50": (3, 4, 14, 3), "100": (3, 13, 30, 3)}
 EPSILON = 1e-5
@@ -22,7 +21,7 @@ def _conv(
 
 
 class Block(nnx.Module):
-    """`keys` name its norm, convolution, norm, PReLU, convolution and norm, then any shortcut layers."""
+    """A residual block. `keys` name its norm, convolution, norm, PReLU, convolution, norm and shortcut."""
 
     def __init__(
         self, checkpoint: Checkpoint, keys: Sequence[str], inputs: int, width: int, stride: int
@@ -32,9 +31,7 @@ class Block(nnx.Module):
         self.first = _conv(checkpoint, first, first_norm, inputs, width, 3)
         self.slope = checkpoint.take(f"{slope}.weight", width)
         self.second = _conv(checkpoint, second, second_norm, width, width, 3, stride)
-        self.shortcut = (
-            _conv(checkpoint, shortcut[0], shortcut[1], inputs, width, 1, stride) if shortcut else None
-        )
+        self.shortcut = _conv(checkpoint, keys[6], keys[7], inputs, width, 1, stride) if shortcut else None
 
     def __call__(self, x: Maps) -> Maps:
         inner = self.first(x * per_channel(self.factor, x) + per_channel(self.term, x))
@@ -44,7 +41,7 @@ class Block(nnx.Module):
 
 
 class IResNet(Backbone):
-    """With the keys of InsightFace's checkpoints."""
+    """IResNet, with the keys of InsightFace's checkpoints."""
 
     LANDMARK = "layer1.0.conv1.weight"
     STEM = ("conv1", "bn1", "prelu")
@@ -73,7 +70,7 @@ class IResNet(Backbone):
 
     @staticmethod
     def block_keys(stage: int, index: int, number: int) -> list[str]:
-        """For the block at that index in its stage, and of that number in the whole network."""
+        """The keys of the block that has this index in its stage, and this number in the whole network."""
         names = ["bn1", "conv1", "bn2", "prelu", "conv2", "bn3"]
         shortcut = [] if index else ["downsample.0", "downsample.1"]
         return [f"layer{stage + 1}.{index}.{name}" for name in names + shortcut]

@@ -8,10 +8,19 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Num
 
-from camojax.ops.cpu_windows import Maps
 from camojax.ops.kernels import clip, gelu, normalise, relu
-from camojax.recognisers.networks.checkpoint import Checkpoint, Linear
-from camojax.recognisers.networks.layers import Backbone, Chain, Conv, Dense, LayerNorm, Mlp, per_channel
+from camojax.ops.windows import Maps
+from camojax.recognisers.networks.layers import (
+    Backbone,
+    Chain,
+    Checkpoint,
+    Conv,
+    Dense,
+    LayerNorm,
+    Linear,
+    Mlp,
+    per_channel,
+)
 
 EPSILON, HEAD_EPSILON = 1e-5, 2e-5
 TRANSFACE_SIZES = {"s": (512, 12), "b": (512, 24), "l": (768, 24)}  # width and depth
@@ -56,12 +65,8 @@ class Block(nnx.Module):
 def _head(checkpoint: Checkpoint, first: Linear) -> Chain:
     width = len(first.bias)
     second = checkpoint.linear("feature.2", width, 512, bias=False)
-    return Chain(
-        [
-            Dense(first.then(checkpoint.batch_norm("feature.1", width, HEAD_EPSILON))),
-            Dense(second.then(checkpoint.batch_norm("feature.3", 512, HEAD_EPSILON))),
-        ]
-    )
+    first = first.then(checkpoint.batch_norm("feature.1", width, HEAD_EPSILON))
+    return Chain([Dense(first), Dense(second.then(checkpoint.batch_norm("feature.3", 512, HEAD_EPSILON)))])
 
 
 def transface_size(checkpoint: Checkpoint) -> str:
@@ -92,11 +97,8 @@ class TransFace(Backbone):
 
 def _windows(x: Num[Array, "n side side channels"]) -> Num[Array, "n windows 49 channels"]:
     count = x.shape[1] // WINDOW
-    return (
-        x.reshape(len(x), count, WINDOW, count, WINDOW, -1)
-        .swapaxes(2, 3)
-        .reshape(len(x), count**2, WINDOW**2, -1)
-    )
+    by_window = x.reshape(len(x), count, WINDOW, count, WINDOW, -1).swapaxes(2, 3)
+    return by_window.reshape(len(x), count**2, WINDOW**2, -1)
 
 
 class WindowBlock(Block):
@@ -104,9 +106,8 @@ class WindowBlock(Block):
         super().__init__(checkpoint, key, width, width // 32, gelu, qkv_bias=True)
         span = 2 * WINDOW - 1
         table = checkpoint.take(f"{key}.attn.relative_position_bias_table", span**2, self.heads)
-        rows, columns = (
-            np.subtract.outer(at, at) + WINDOW - 1 for at in np.divmod(np.arange(WINDOW**2), WINDOW)
-        )
+        places = np.divmod(np.arange(WINDOW**2), WINDOW)
+        rows, columns = (np.subtract.outer(at, at) + WINDOW - 1 for at in places)
         self.position_bias = np.ascontiguousarray(table.T[:, span * rows + columns])
         self.shift = shift
 
@@ -149,10 +150,9 @@ class SwinFace(Backbone):
         ]
         for stage, depth in enumerate(SWIN_DEPTHS):
             key, width, last = f"layers.{stage}", 96 << stage, stage == len(SWIN_DEPTHS) - 1
-            shifts = [SHIFT if i % 2 and not last else 0 for i in range(depth)]
-            blocks += [
-                WindowBlock(checkpoint, f"{key}.blocks.{i}", width, shift) for i, shift in enumerate(shifts)
-            ]
+            for index in range(depth):
+                shift = SHIFT if index % 2 and not last else 0
+                blocks.append(WindowBlock(checkpoint, f"{key}.blocks.{index}", width, shift))
             if not last:
                 blocks.append(Merging(checkpoint, f"{key}.downsample", width))
         self.blocks = Chain(blocks)
