@@ -321,10 +321,10 @@ def test_models_that_differ_only_in_weights_share_a_program():
 
 
 def test_every_missing_operator_is_named():
-    model = build(13, "a = Atan(x) b = LRN<size=3>(a) k = Floor(t) y = Add(b, k)", {"t": (8,)})
+    model = build(13, "a = Atan(x) b = Hardmax(a) k = Floor(t) y = Add(b, k)", {"t": (8,)})
     model.graph.node.append(helper.make_node("Fused", ["y"], ["z"], domain="com.example"))
     model.graph.output[0].name = "z"
-    with pytest.raises(ConversionError, match=r"\(Atan, LRN, com.example.Fused\)"):
+    with pytest.raises(ConversionError, match=r"\(Atan, Hardmax, com.example.Fused\)"):
         convert(model)
 
 
