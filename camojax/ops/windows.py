@@ -7,7 +7,7 @@ shifted copies with the activations on both sides, which it cannot do with cuDNN
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
@@ -48,7 +48,7 @@ class Window(NamedTuple):
         return self._replace(sides=tuple(self.counts), padding=margins)
 
 
-def pad(x: Maps, padding: Iterable[Sequence[int]], value: float = 0.0) -> Maps:
+def pad(x: Maps, padding: Padding, value: float = 0.0) -> Maps:
     """Pads the spatial axes. Negative padding crops them."""
     return lax.pad(x, jnp.asarray(value, x.dtype), [(0, 0, 0), *((*pair, 0) for pair in padding), (0, 0, 0)])
 

@@ -33,11 +33,11 @@ class Entry:
 
 
 def _entry(name: str, table: Json) -> Entry:
-    entry = Entry(name, **table | {"settings": _STANDARD | table.get("settings", {}), "download": None})
-    if not (download := table.get("download")):
-        return entry
-    mirrors = tuple(download.get("mirrors", ()))
-    return replace(entry, download=Asset(**download | {"mirrors": mirrors}, notice=entry.terms))
+    download = table.pop("download", None)
+    entry = Entry(name, **table | {"settings": _STANDARD | table.get("settings", {})})
+    if download:
+        download["mirrors"] = tuple(download.get("mirrors", ()))
+    return replace(entry, download=download and Asset(**download, notice=entry.terms))
 
 
 _DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
