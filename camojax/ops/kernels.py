@@ -114,7 +114,7 @@ def _depthwise_backward(window: Window, saved: tuple[Maps, Array], grad: Maps) -
     x, kernel = saved
     to_x = windows.add_taps_gradient if x.dtype == jnp.bfloat16 else windows.depthwise_input_gradient
     to_kernel = jax.linear_transpose(lambda k: _xla_conv(x, k, window, None, x.shape[-1]), kernel)
-    return to_x(grad, kernel[..., 0, :], window), *to_kernel(grad)
+    return to_x(grad, kernel[..., 0, :], window), to_kernel(grad)[0]
 
 
 _depthwise.defvjp(lambda x, kernel, window: (_depthwise(x, kernel, window), (x, kernel)), _depthwise_backward)
