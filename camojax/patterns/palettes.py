@@ -1,17 +1,19 @@
 """Reference colours for the constrained mode: named palettes, and a user's own paints."""
 
+import itertools
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
-from camojax.console import printable
+from camojax.console import note, printable
 from camojax.errors import InputError, did_you_mean
 from camojax.files.locations import user_path
-from camojax.files.reading import read_rows
+from camojax.files.reading import read_rows, read_text
 
 MAX_PAINTS = 1000
 MAX_FILE_BYTES = 2**20
@@ -44,9 +46,15 @@ NAMED_PALETTES = {
 }
 
 _HEX = re.compile(r"#?([0-9a-f]{6})|#([0-9a-f]{3})", re.IGNORECASE)
-_LEVEL = re.compile(r"\d{1,3}([.,]0+)?")
+_LEVEL = re.compile(r"(\d{1,3})([.,]0+)?")
+_GIMP_ROW = re.compile(r"(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})(?:\s+(.*))?")
 _CHANNELS = (("red", "green", "blue"), ("r", "g", "b"))
-_HEADINGS = {"hex", "colour", "color", "rgb", "r", "red", "code", "name", "paint"}
+_HEADING = re.compile(r"hex|colou?r|rgb|code|name|paint")
+# Columns under these headings hold numbers that are not RGB: product codes, prices and other colour models.
+_OTHER_NUMBERS = re.compile(
+    r"sku|product|item|article|part|id|no|nr|number|price|qty|quantity|h|hue|l|c|cyan|m|magenta"
+)
+_HOW_TO_WRITE = "Write 'name,#rrggbb' or 'name,red,green,blue' with levels from 0 to 255."
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ def to_hex(colour: Float[np.ndarray, "3"]) -> str:
 
 
 def load_palette(spec: str, fewest: int = 2) -> Palette:
-    """A named palette, hex colours with commas between, or a table with one paint a row."""
+    """Reads `--palette`: a palette's name, hex codes with commas between, a table or a GIMP palette."""
     if named := NAMED_PALETTES.get(spec.lower()):
         return Palette(spec.lower(), tuple(named.items()))
     codes = [_parse_hex(word.strip()) for word in spec.split(",") if word.strip()]
@@ -75,7 +83,11 @@ def load_palette(spec: str, fewest: int = 2) -> Palette:
     if codes and all(codes):
         palette = Palette("own paints", tuple((code, code) for code in codes if code))
     elif os.path.isfile(path):  # noqa: PTH113 (a long list of colours is too long for a name)
-        palette = Palette(printable(path.stem), _read_paints(path))
+        lines = read_text(path, MAX_FILE_BYTES).splitlines()
+        is_gimp = any(line.startswith("GIMP Palette") for line in lines)
+        palette = Palette(
+            printable(path.stem), tuple(_read_gimp(path, lines) if is_gimp else _read_table(path))
+        )
     else:
         raise InputError(
             f"--palette {spec} is not a file, a list such as '#102030,#f0e0d0', or one of "
@@ -88,58 +100,103 @@ def load_palette(spec: str, fewest: int = 2) -> Palette:
     return palette
 
 
-def _read_paints(path: Path) -> tuple[tuple[str, str], ...]:
-    paints: list[tuple[str, str]] = []
-    channels: list[int] = []
-    for line, cells in read_rows(path, MAX_FILE_BYTES):
-        if not paints and (named := _channel_columns(cells)):
-            channels = named
+def _read_gimp(path: Path, lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Yields the name and the hex code of each paint in a .gpl file."""
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith(("GIMP Palette", "Name:", "Columns:", "#")):
             continue
-        filled = [printable(" ".join(cell.split())) for cell in _by_header(cells, channels) if cell]
-        if paint := _parse_paint(filled):
-            paints.append(paint)
-        elif paints or not _is_heading(filled):
+        match = _GIMP_ROW.fullmatch(line)
+        if not (match and (code := _parse_levels(list(match.groups()[:3])))):
             raise InputError(
-                f"{path}, line {line}: {', '.join(filled)!r} holds no colour. "
-                "Write 'name,#rrggbb' or 'name,red,green,blue' with levels from 0 to 255."
+                f"{path}, line {number}: {line[:100]!r} holds no colour. "
+                "Write three levels from 0 to 255, and then the name."
             )
-    return tuple(paints)
+        yield printable(" ".join((match[4] or code).split())), code
 
 
-def _channel_columns(cells: list[str]) -> list[int]:
-    """Where a header row puts red, green and blue, if it names all three."""
-    words = [re.split(r"[^a-z]", cell.lower())[0] for cell in cells]
-    names = next((names for names in _CHANNELS if set(names) <= set(words)), ())
-    return [words.index(name) for name in names]
+def _read_table(path: Path) -> list[tuple[str, str]]:
+    """Returns the name and the hex code of each row's paint. Titles and a header may come first."""
+    paints: list[tuple[str, str]] = []
+    header: list[str] = []
+    highest_level = 0
+    for line, raw in read_rows(path, MAX_FILE_BYTES):
+        if len(raw) == 1:  # "sea green #2e8b57"
+            raw = [part for part in re.split(r"(#\w+)", raw[0]) if part.strip()]
+        cells = [printable(" ".join(cell.split())) for cell in raw]
+        where = f"{path}, line {line}: {', '.join(filter(None, cells))[:100]!r}"
+        colours = _find_colours(cells, header)
+        if len(colours) > 1:
+            raise InputError(
+                f"{where} could mean {' or '.join(list(colours)[:3])}. Put each paint on a row of its own, "
+                "and name the colour's column 'hex' in a header."
+            )
+        headings = list(map(_as_heading, cells))
+        if colours:
+            code, columns = colours.popitem()
+            paints.append((_find_name(cells, header, columns) or code, code))
+            if len(columns) == 3:
+                highest_level = max(highest_level, *bytes.fromhex(code[1:]))
+        elif headings == header:  # two tables were pasted together
+            continue
+        elif paints or any(re.fullmatch(r"#\w{3,}|[\d.,]+", cell) for cell in cells):
+            raise InputError(f"{where} holds no colour. {_HOW_TO_WRITE}")
+        elif len(cells) > 1 and (_channel_columns(headings) or any(map(_HEADING.fullmatch, headings))):
+            header = headings
+        elif header:
+            raise InputError(f"{where} holds no colour. {_HOW_TO_WRITE}")
+        else:
+            note(f"{where} holds no colour, so it is taken as a title or a header.")
+    if highest_level == 1:
+        raise InputError(f"{path} has levels from 0 to 1, but levels run to 255: multiply them by 255.")
+    return paints
 
 
-def _by_header(cells: list[str], channels: list[int]) -> list[str]:
-    """The levels in the order red, green, blue, without other numbers such as a price or a product code."""
-    if not channels or not all(column < len(cells) and cells[column] for column in channels):
-        return cells
-    others = [cell for column, cell in enumerate(cells) if column not in channels and not cell.isdigit()]
-    return [*others, *(cells[column] for column in channels)]
+def _as_heading(cell: str) -> str:
+    """Returns the word that says what a column holds: `Hex code` gives `hex`, and `R (0-255)` gives `r`."""
+    words = re.findall(r"[^\W\d_]+", cell.lower())
+    return next((known for known in ("hex", "name") if known in cell.lower()), "".join(words[:1]))
 
 
-def _is_heading(cells: list[str]) -> bool:
-    """Tells a title or a header row from a first paint that was mistyped."""
-    if any(re.fullmatch(r"#\w+|[\d.]+", cell) for cell in cells):
-        return False
-    return len(cells) == 1 or any(_HEADINGS & set(re.findall(r"[a-z]+", cell.lower())) for cell in cells[1:])
+def _channel_columns(header: list[str]) -> list[int]:
+    """Returns the columns of red, green and blue, if the header names all three."""
+    names = next((names for names in _CHANNELS if set(names) <= set(header)), ())
+    return [header.index(name) for name in names]
 
 
-def _parse_paint(cells: list[str]) -> tuple[str, str] | None:
-    if len(cells) == 1:  # "sea green #2e8b57"
-        cells = cells[0].rsplit(maxsplit=1) if "#" in cells[0] else cells
-    # A name can spell a colour ("facade"), so a cell with the # sign comes first.
-    for cell in sorted(cells[::-1], key=lambda cell: not cell.startswith("#")):  # noqa: C415
-        if code := _parse_hex(cell):
-            return next((other for other in cells if other != cell), code), code
-    levels = [int(re.split("[.,]", cell)[0]) for cell in cells if _LEVEL.fullmatch(cell)]
-    if len(levels) == 3 and max(levels) <= 255:
-        code = "#" + bytes(levels).hex()
-        return next((cell for cell in cells if not _LEVEL.fullmatch(cell)), code), code
-    return None
+def _find_colours(cells: list[str], header: list[str]) -> dict[str, list[int]]:
+    """Returns each hex code that a row could mean, with the columns that give it."""
+    filled = {column: cell for column, cell in enumerate(cells) if cell}
+    headings = dict(enumerate(header))
+    singles = [column for column in filled if headings.get(column) == "hex"]
+    triples = []
+    if not singles and (channels := _channel_columns(header)):
+        triples = [channels]
+    elif "hex" not in header:
+        columns = [column for column in filled if not _OTHER_NUMBERS.fullmatch(headings.get(column, ""))]
+        # A name or a product code can spell a colour, so a # sign or a heading settles which cell is meant.
+        singles = [column for column in columns if re.fullmatch(r"#\w{3,}", cells[column])] or [
+            column
+            for column in columns
+            if headings.get(column) in ("colour", "color") and _parse_hex(cells[column])
+        ]
+        if not singles:
+            runs = itertools.groupby(columns, lambda n: bool(re.fullmatch(r"\d{1,3}([.,]\d+)?", cells[n])))
+            singles, triples = columns, [list(run) for are_numbers, run in runs if are_numbers]
+    found = [(_parse_hex(cells[column]), [column]) for column in singles]
+    found += [(_parse_levels([filled.get(column, "") for column in triple]), triple) for triple in triples]
+    return {code: columns for code, columns in found if code}
+
+
+def _find_name(cells: list[str], header: list[str], colour_columns: list[int]) -> str:
+    """Returns the cell under `name`, or else the first beside the colour, with words before numbers."""
+    named = [cell for cell, heading in zip(cells, header, strict=False) if cell and heading == "name"]
+    others = [cell for column, cell in enumerate(cells) if cell and column not in colour_columns]
+    return min(named or others, key=str.isdecimal, default="")
+
+
+def _parse_levels(cells: list[str]) -> str | None:
+    levels = [int(match[1]) for match in map(_LEVEL.fullmatch, cells) if match]
+    return "#" + bytes(levels).hex() if len(cells) == len(levels) == 3 and max(levels) <= 255 else None
 
 
 def _parse_hex(word: str) -> str | None:
