@@ -14,7 +14,7 @@ from camojax.faces.collection import Faces, Pairs
 from camojax.faces.exposure import skin_tones
 from camojax.faces.mesh import yaw
 from camojax.faces.paintable import MAX_YAW
-from camojax.files.reading import read_rows
+from camojax.files.reading import MAX_COLUMNS, read_rows
 from camojax.metrics.rates import MIN_PEOPLE
 
 MAX_GROUPS = 50  # of one factor
@@ -51,7 +51,7 @@ def read_groups(path: Path) -> GroupsFile:
     """Reads `--groups`: a CSV file with a column `photo` or `person`, and a column for each factor."""
     if not path.is_file():
         raise InputError(f"--groups {path} is not a file: give a CSV file.")
-    rows, keys = read_rows(path), REQUIRED["photo"] + REQUIRED["person"]
+    rows, keys = read_rows(path, most_columns=MAX_COLUMNS), REQUIRED["photo"] + REQUIRED["person"]
     headers = ((n, key) for n, row in enumerate(rows) for key in keys if key in map(_plain, row.cells))
     start, key = next((header for header in headers if len(rows[header[0]].cells) > 1), (None, ""))
     if start is None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from camojax.console import printable
 from camojax.errors import InputError
 from camojax.faces.folders import MAX_PHOTOS, list_photos
-from camojax.files.reading import Row, plain_label, read_rows
+from camojax.files.reading import MAX_COLUMNS, Row, plain_label, read_rows
 
 UNPAINTED = "none"
 NOT_GIVEN = "not given"
@@ -53,7 +53,7 @@ def read_folders(folder: Path) -> list[Shot]:
 
 def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
     """A row for each photo, below a header and any title rows. Paths start from `folder`."""
-    rows = read_rows(manifest)
+    rows = read_rows(manifest, most_columns=MAX_COLUMNS)
     start = next((n for n, row in enumerate(rows) if REQUIRED.keys() <= set(_headings(row))), None)
     if start is None:
         raise InputError(f"{manifest} has no header row: it needs the columns {', '.join(REQUIRED)}.")

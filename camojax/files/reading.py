@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import json
 import unicodedata
 from pathlib import Path
@@ -13,7 +12,9 @@ from camojax.errors import InputError
 MAX_TEXT_BYTES = 256 * 2**20
 MAX_TABLE_BYTES = 32 * 2**20
 MAX_ROWS = 2**20  # as many as a spreadsheet has
+MAX_COLUMNS = 100  # of a table in which every column is used
 MAX_JSON_DEPTH = 64
+MAX_JSON_NUMBER = 1e38  # float32 holds little more
 SEPARATORS = "\t;,|"
 
 
@@ -36,26 +37,33 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: Path) -> Any:
-    """The value in a JSON file. Raises ValueError if it is not JSON, or is nested too deeply to be ours."""
+    """Returns the value in a JSON file.
+
+    Raises ValueError if it is not JSON, is nested too deeply, or holds a number that is huge or not finite.
+    """
     try:
         value = json.loads(read_text(path))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    level = [value]
-    for _ in range(MAX_JSON_DEPTH):
-        lists = (
-            each.values() if isinstance(each, dict) else each
-            for each in level
-            if isinstance(each, dict | list)
-        )
-        level = list(itertools.chain.from_iterable(lists))
-    if level:
-        raise ValueError("it is nested too deeply")
+    _check_json(value, "it", MAX_JSON_DEPTH)
     return value
 
 
-def read_rows(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> list[Row]:
-    """The rows that hold something, with cells trimmed and empty cells at the end dropped."""
+def _check_json(value: Any, key: str, levels_left: int) -> None:
+    if levels_left == 0:
+        raise ValueError("it is nested too deeply")
+    if isinstance(value, dict):
+        for inner_key, inner in value.items():
+            _check_json(inner, repr(inner_key[:40]), levels_left - 1)
+    elif isinstance(value, list):
+        for inner in value:
+            _check_json(inner, key, levels_left - 1)
+    elif isinstance(value, int | float) and not abs(value) <= MAX_JSON_NUMBER:
+        raise ValueError(f"{key} must hold finite numbers, of at most {MAX_JSON_NUMBER:g}")
+
+
+def read_rows(path: Path, most_bytes: int = MAX_TABLE_BYTES, most_columns: int | None = None) -> list[Row]:
+    """Returns the rows that hold something, with cells trimmed and empty cells at the end dropped."""
     text = read_text(path, most_bytes)
     lines = text.split("\n", 200)[:200]
     separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
@@ -68,6 +76,10 @@ def read_rows(path: Path, most_bytes: int = MAX_TABLE_BYTES) -> list[Row]:
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
+            if most_columns and len(cells) > most_columns:
+                raise InputError(
+                    f"{path} has more than {most_columns} columns: keep only those that you need."
+                )
             if cells and not cells[0].lower().startswith(("sep=", "```")):
                 rows.append(Row(reader.line_num, cells))
     except csv.Error as error:

@@ -221,8 +221,8 @@ def _check_bounds(pattern: Pattern) -> None:
         raise ValueError(f"width must be from {MIN_WIDTH} to {MAX_WIDTH} crop widths")
     if not 0 <= pattern.angle <= math.pi + 1e-3:
         raise ValueError("angle must be from 0 to pi, in radians")
-    if not np.isfinite(pattern.phase):
-        raise ValueError("phase must be a number")
+    if not abs(pattern.phase) <= 1000:  # float32 blurs the bands further out
+        raise ValueError("phase must be from -1000 to 1000 bands")
     for name, value in pattern.named_shape.items():
         low, high = FAMILIES[pattern.family_name].shape[name]
         if not np.float32(low) <= value <= np.float32(high):

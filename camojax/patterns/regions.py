@@ -16,7 +16,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from camojax.patterns.bands import MIN_WIDTH
-from camojax.patterns.colours import LUMA, MAX_PAINTS_IN_SHAPES, nearest_paints
+from camojax.patterns.colours import LUMA, MAX_COLOURS, MAX_PAINTS_IN_SHAPES, nearest_paints
 from camojax.patterns.palettes import Palette
 from camojax.patterns.pictures import REACH, grid, sample_picture
 from camojax.patterns.shapes import Labels, Shapes, contrast_error, make_paintable, trace
@@ -210,6 +210,11 @@ class Regions(Space):
         shapes, searched = Shapes.from_json(data["shapes"]), dict(data.get("space", {}))
         stored = {key: convert(searched[key]) for key, convert in _STORED.items() if key in searched}
         space = Regions(palette=palette, zones=Zones.from_json(searched), **stored)
+        low, high = space.levels
+        if not (0 <= space.coverage <= 1 and 0 <= space.dark_coverage <= 1 and 0 <= low < high <= 255):
+            raise ValueError("its space must have coverages from 0 to 1, and levels from 0 to 255")
+        if not 1 <= space.colours <= MAX_COLOURS:
+            raise ValueError(f"its space must have from 1 to {MAX_COLOURS} colours")
         if len(space.paints(shapes)) > MAX_PAINTS_IN_SHAPES or not space._allowed.any():
             raise ValueError(f"its shapes must use up to {MAX_PAINTS_IN_SHAPES} paints, and leave some skin")
         return space.around(shapes), shapes

@@ -24,7 +24,8 @@ Labels: TypeAlias = UInt8[np.ndarray, "280 280"]
 Region: TypeAlias = Bool[np.ndarray, "280 280"]
 
 MIN_FEATURE_MM, MAX_SHAPES = 6, 20
-MAX_POINTS = 100_000  # in a file
+# Limits of a file, which are ten times what a search draws or more. The length is in crop widths.
+MAX_OUTLINES, MAX_POINTS, MAX_OUTLINE_LENGTH = 500, 20_000, 150
 MID_GREY = 128
 _MIDDLE = 2 * 0.2**2  # twice the variance of the weight that the face's middle gets, in crop widths
 _MOST_OVERHANG_MM, _MOST_IN_A_CORNER_MM = 1.4, 3.2  # the second is for where paints meet
@@ -95,8 +96,14 @@ class Shapes:
             raise ValueError("each shape's colour must be three levels from 0 to 255")
         if not all(ring.shape[1:] == (2,) and len(ring) > 2 and (abs(ring) <= 1).all() for ring in rings):
             raise ValueError("each outline must be three points [u, v] or more, from -1 to 1")
-        if not all(outlines) or sum(map(len, rings)) > MAX_POINTS:
-            raise ValueError(f"each shape must have an outline, with up to {MAX_POINTS:,} points in all")
+        if not all(outlines):
+            raise ValueError("each shape must have an outline")
+        length = sum(np.hypot(*(ring - np.roll(ring, 1, axis=0)).T).sum() for ring in rings)
+        if len(rings) > MAX_OUTLINES or sum(map(len, rings)) > MAX_POINTS or length > MAX_OUTLINE_LENGTH:
+            raise ValueError(
+                f"it may have up to {MAX_OUTLINES} outlines, with {MAX_POINTS:,} points and a length of "
+                f"{MAX_OUTLINE_LENGTH} crop widths in all, so simplify them"
+            )
         return Shapes(colours, outlines)
 
 

@@ -1,9 +1,12 @@
 """Patterns as JSON files, with what is known of how they were found."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from camojax.errors import InputError, did_you_mean
 from camojax.files.locations import CHECKPOINTS, user_path
@@ -11,7 +14,7 @@ from camojax.files.reading import read_json
 from camojax.files.writing import write_json
 from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
-from camojax.patterns.palettes import Palette
+from camojax.patterns.palettes import MAX_PAINTS, Palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.saved_picture import SavedPicture
 from camojax.patterns.space import Space
@@ -46,9 +49,9 @@ class NamedPattern:
 
     @property
     def seed(self) -> int:
-        """Its search's."""
+        """The seed of the search that found this pattern."""
         seed = self.origin.get("seed")
-        return seed if isinstance(seed, int) else 0
+        return seed if isinstance(seed, int) and 0 <= seed < 2**63 else 0
 
     def has_seen(self, model: str, digest: str) -> bool:
         """Whether that model, or a student of it, had a part in the search."""
@@ -67,6 +70,7 @@ def named_to_json(named: NamedPattern) -> Json:
     }
 
 
+@np.errstate(over="ignore")  # a number that overflows is then refused by its bounds
 def named_from_json(name: str, data: Json) -> NamedPattern:
     """Raises KeyError, TypeError or ValueError where `data` is not a pattern."""
     if data["format"] not in FORMATS:
@@ -74,15 +78,17 @@ def named_from_json(name: str, data: Json) -> NamedPattern:
     palette = None
     if stored := data.get("palette"):
         palette = Palette(str(stored["name"]), tuple((str(n), str(code)) for n, code in stored["paints"]))
-        if palette.colours.shape[1:] != (3,):
-            raise ValueError("each paint of the palette must be a name and '#rrggbb'")
+        are_codes = all(re.fullmatch("#[0-9a-fA-F]{6}", code) for _, code in palette.paints)
+        if not (are_codes and 0 < len(palette.paints) <= MAX_PAINTS):
+            raise ValueError(f"its palette must have 1 to {MAX_PAINTS} paints, each a name and '#rrggbb'")
     kind = SavedPicture if "picture" in data else Regions if "shapes" in data else Bands
     opacity = float(data.get("opacity", DEFAULT_OPACITY))
     if not 0 < opacity <= 1:
         raise ValueError("opacity must be above 0 and at most 1")
-    history = tuple(data.get("searched_on", ())), dict(data.get("seen", {})), dict(data.get("origin", {}))
+    searched_on = tuple(map(str, data.get("searched_on", ())))
+    seen = {str(model): str(digest) for model, digest in dict(data.get("seen", {})).items()}
     space, pattern = kind.from_json(data, palette)
-    return NamedPattern(name, space, pattern, opacity, *history)
+    return NamedPattern(name, space, pattern, opacity, searched_on, seen, dict(data.get("origin", {})))
 
 
 def save_pattern(path: Path, named: NamedPattern) -> None:

@@ -59,6 +59,7 @@ def test_a_groups_file_as_a_spreadsheet_saves_it(tmp_path):
         ("person,hat\np0,a,b\n", "line 2"),
         ("person,hat\nnobody,a\n", "such as p0/1.png"),
         ("person,age\n" + "".join(f"p{n},{n}\n" for n in range(51)), "51 groups under age"),
+        ("person," + ",".join(map(str, range(100))), "more than 100 columns"),
     ],
 )
 def test_a_bad_groups_file_is_explained(tmp_path, text, message):
