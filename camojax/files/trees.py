@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 
 from camojax.errors import InputError
+from camojax.files.writing import PARTIAL
 from camojax.types import Weights
 
 
@@ -23,14 +25,11 @@ def save_tree(path: Path, tree: Weights) -> None:
         return
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=".partial-", dir=path.parent, ignore_cleanup_errors=True
-    ) as scratch:
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent, ignore_cleanup_errors=True) as scratch:
         # A rename cannot replace a folder, so each save is a numbered one inside `path`.
         fresh = Path(scratch, "tree", "0")
         try:
-            with _checkpointer() as checkpointer:
-                checkpointer.save(fresh, jax.tree.map(np.asarray, tree))
+            _call_orbax("save", fresh, jax.tree.map(np.asarray, tree))
         except (OSError, ValueError) as error:  # tensorstore's errors are ValueErrors that quote the system's
             if not (code := re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))):
                 raise
@@ -53,8 +52,7 @@ def load_tree(path: Path) -> Weights:
     if not (versions := _versions(path.absolute())):
         raise InputError(f"{path} holds no checkpoint: check the path.")
     try:
-        with _checkpointer() as checkpointer:
-            return checkpointer.restore(versions[-1])
+        return _call_orbax("restore", versions[-1])
     except Exception as error:  # orbax wraps tensorstore's errors in the base class
         raise InputError(f"The checkpoint {path} is damaged: delete it and make it again.") from error
 
@@ -63,11 +61,16 @@ def _versions(path: Path) -> list[Path]:
     return sorted((entry for entry in path.glob("*") if entry.name.isdecimal()), key=lambda p: int(p.name))
 
 
-def _checkpointer() -> Any:
+def _call_orbax(method: str, *arguments: Any) -> Any:
+    """Calls a checkpointer's method in another thread: Ctrl-C inside orbax leaves its writers running."""
     import orbax.checkpoint as ocp  # slow to import
 
     this = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=this, active_processes={this})
     # Trained weights barely compress.
     handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    with (
+        ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        return pool.submit(getattr(checkpointer, method), *arguments).result()

@@ -72,11 +72,13 @@ def run_search(
                     on_step(event)
             if hosts.anywhere(stop.is_set()):
                 break
-        seconds, finished = before + time.monotonic() - started, not hosts.anywhere(stop.is_set())
+        seconds = before + time.monotonic() - started
         if folder:
             folder.save(states, seconds)
-            if not finished:
-                folder.wait()
+    # Read only now, since a request can still come while the last save waits for the one before it.
+    finished = not hosts.anywhere(stop.is_set())
+    if folder and not finished:
+        folder.wait()
     return Outcome(states, finished, seconds, tuning)
 
 

@@ -3,11 +3,18 @@ import gc
 import signal
 import subprocess
 import sys
+import threading
 import time
 
+import numpy as np
 import pytest
 
+from camojax.files.trees import load_tree, save_tree
+from camojax.runtime.resumable import run_search
+from camojax.runtime.run_folder import RunFolder
+from camojax.runtime.run_record import RunRecord
 from launch.interrupts import raising_on_interrupt
+from tests.tiny_search import make_task
 
 
 @pytest.fixture(autouse=True)
@@ -71,3 +78,32 @@ sys.exit(run("prepare", "", {}, []))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "camojax: Interrupted.\n")
+
+
+def test_ctrl_c_during_a_searchs_last_save_stops_the_run(tmp_path):
+    class Pressed(RunFolder):
+        def save(self, states, seconds, if_older_than=None):
+            if if_older_than is None:
+                press()
+            super().save(states, seconds, if_older_than)
+
+    task = make_task((2, 1, 2, 0.1))
+    outcome = run_search(task, Pressed(tmp_path), RunRecord({}, [], task.schedule), 4, "float32", 30)
+    assert not outcome.finished and load_tree(tmp_path / "checkpoint")["0-done"] == 1
+
+
+def test_ctrl_c_is_never_raised_inside_orbax(tmp_path, monkeypatch):
+    import orbax.checkpoint as ocp
+
+    save_tree(tmp_path / "tree", {"a": np.array([1])})
+    save, ended = ocp.Checkpointer.save, []
+
+    def pressed(*arguments):
+        time.sleep(0.1)  # until the caller waits
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        ended.append(save(*arguments))
+
+    monkeypatch.setattr(ocp.Checkpointer, "save", pressed)
+    with pytest.raises(KeyboardInterrupt), raising_on_interrupt():
+        save_tree(tmp_path / "tree", {"a": np.array([2])})
+    assert ended and load_tree(tmp_path / "tree") == {"a": 1} and len(list(tmp_path.iterdir())) == 1
