@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.duplicates import distinct_photos, exact_originals
+from camojax.faces.duplicates import drop_copies, exact_originals
 from camojax.faces.folders import plain_name
 from camojax.faces.pair_lists import FOLDS
 from camojax.faces.people import from_person_down
@@ -79,7 +79,7 @@ def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
     photos = np.unique(exact_originals(faces))
     photos = photos[np.lexsort((np.array(faces.digests)[photos], _ranks(faces, group)[group[photos]]))]
     albums = np.split(photos, np.flatnonzero(np.diff(group[photos])) + 1)
-    albums = [distinct_photos(faces, album) for album in albums]
+    albums = drop_copies(faces, albums)
     notes = []
     if copies := len(faces.names) - sum(map(len, albums)):
         notes.append(f"Photos left out as copies of others: {copies}.")

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from camojax.errors import InputError
 from camojax.faces.collection import Faces
-from camojax.faces.loading import Preparation, load_split
+from camojax.faces.loading import Preparation, load_faces, load_split
 from camojax.faces.photos import read_photo
 from camojax.faces.splitting import split_drawn
 
@@ -167,3 +168,21 @@ def test_the_built_in_portraits(downloads):
     assert "built-in portraits" in split.notes[0] and not downloads
     with pytest.raises(InputError, match="need --faces"):
         load_split(None, pairs="pairs.txt")
+
+
+def test_a_messengers_copies_are_left_out(data, assets, tmp_path, save):
+    for n, path in enumerate(sorted((data / "lfw/photos/Tony_Blair").iterdir())[:6]):
+        shutil.copy(path, tmp_path / f"{n}.jpg")
+        smaller = cv2.resize(read_photo(path), (200, 200), interpolation=cv2.INTER_LANCZOS4)
+        save(tmp_path / f"{n} sent.jpg", smaller, quality=70)
+    assert "6 photos of one person" in load_split(tmp_path).notes[1]
+
+
+def test_whole_photos_decide_where_crops_differ(tmp_path, write_crops, save, collins):
+    """The second photo is a copy of the first. The third has its background, as if from a tripod."""
+    faces = load_faces(write_crops(tmp_path / "crops", ["0.png", "1.png", "2.png"]), CROPS)
+    moved = collins.copy()
+    moved[80:160, 110:190] = collins[83:163, 114:194]
+    photos = [collins, cv2.resize(collins, (150, 128), interpolation=cv2.INTER_AREA), moved]
+    paths = tuple(save(tmp_path / f"{n}.jpg", photo, quality=60) for n, photo in enumerate(photos))
+    assert photos_in(split_drawn(replace(faces, paths=paths), 0).pairs) in ({0, 2}, {1, 2})
