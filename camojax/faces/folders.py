@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from camojax.errors import InputError
+from camojax.faces.photos import UNREADABLE_SUFFIXES
 from camojax.files.outputs import UNFINISHED
 from camojax.files.unpacking import MAX_DEPTH, MAX_FILES
 
@@ -51,13 +52,23 @@ def list_photos(folder: Path, besides: Path | None = None, most: int = MAX_PHOTO
             else "JPEG, PNG, HEIC, WebP, AVIF, TIFF or BMP files"
         )
         raise InputError(f"--faces {folder} holds no photos: give {cure}.")
-    return sorted(names, key=lambda name: (plain_name(name), name))
+    # A camera can save each shot twice, and then its raw file adds nothing.
+    stems = {plain_name(name) for name in names if without_suffix(name) != name}
+    twins = (
+        name for name in names if without_suffix(name) == name and plain_name(f"{name[:-4]}.png") in stems
+    )
+    return sorted(set(names) - set(twins), key=lambda name: (plain_name(name), name))
 
 
 def without_suffix(name: str) -> str:
     """The name less a photo's suffix. Any other suffix stays."""
     stem, dot, suffix = name.rpartition(".")
     return stem if dot and suffix.lower() in SUFFIXES else name
+
+
+def is_photo(name: str) -> bool:
+    """Whether a file's suffix is a photo's, even of a format that cannot be read."""
+    return without_suffix(name) != name or name.lower().endswith(UNREADABLE_SUFFIXES)
 
 
 def plain_name(name: str) -> str:
@@ -107,7 +118,7 @@ def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[str]:
             target = Path(entry) if entry.is_symlink() else entry  # an entry raises at a loop of links
             if target.is_dir():
                 heapq.heappush(waiting, (links + entry.is_symlink(), f"{prefix}{name}/"))
-            elif without_suffix(name) != name and target.is_file():
+            elif is_photo(name) and target.is_file():
                 yield prefix + name
 
 

@@ -18,7 +18,15 @@ from camojax.faces.people import from_person_down, owners_by_list
 from camojax.faces.portraits import vary_portraits
 from camojax.faces.preparation import prepare_files
 from camojax.faces.preprocessor import Preparation
-from camojax.faces.sources import PairList, Source, find_folder, find_pair_list, open_source, read_list
+from camojax.faces.sources import (
+    PairList,
+    Source,
+    find_folder,
+    find_pair_list,
+    naming_archive,
+    open_source,
+    read_list,
+)
 from camojax.faces.splitting import Parts, link, link_copies, split_by_photo, split_drawn, split_listed
 from camojax.files.hashing import hash_values
 from camojax.files.locations import user_path
@@ -64,16 +72,17 @@ def load_split(
     else:
         given = read_list(user_path(pairs)) if pairs else None
         source = open_source(faces, preparation.masks, None if isinstance(given, PairList) else given)
-        found = given or find_pair_list(source)
-        if isinstance(found, PairList):
-            pair_list = found.path
-            papers_set = protocol == "paper" and not given and found.path.name == PAIRS.name
-            loaded, parts = _split_by_list(source, found, seed, protocol, preparation, papers_set)
-        else:
-            source = source.with_identities(found) if found and not given else source
-            loaded = prepare_source(source, preparation)
-            parts = split_drawn(loaded, seed, everybody=protocol == "paper")
-            parts = parts._replace(notes=(*_layout_notes(source), *parts.notes))
+        with naming_archive(faces, source.folder):
+            found = given or find_pair_list(source)
+            if isinstance(found, PairList):
+                pair_list = found.path
+                papers_set = protocol == "paper" and not given and found.path.name == PAIRS.name
+                loaded, parts = _split_by_list(source, found, seed, protocol, preparation, papers_set)
+            else:
+                source = source.with_identities(found) if found and not given else source
+                loaded = prepare_source(source, preparation)
+                parts = split_drawn(loaded, seed, everybody=protocol == "paper")
+                parts = parts._replace(notes=(*_layout_notes(source), *parts.notes))
     notes = list(parts.notes)
     if loaded.skipped:
         name, reason = next(iter(loaded.skipped.items()))
@@ -102,14 +111,15 @@ def prepare_source(source: Source, preparation: Preparation) -> Faces:
     folder, names, people = source.folder, list(source.people), list(source.people.values())
     if len(names) > MAX_PHOTOS:
         raise InputError(
-            f"--faces {folder} holds more than {MAX_PHOTOS:,} photos: give a part of it, or --pairs with a "
-            "pair list or an identity file that names a part."
+            f"--faces {source.given} holds more than {MAX_PHOTOS:,} photos: give a part of it, or --pairs "
+            "with a pair list or an identity file that names a part."
         )
     if source.holds_crops:
         preparation = replace(preparation, aligned=True)
     mask_kind = None
     if (folder / PREPARED_RECORD).is_file():
-        recorded = _recorded_mask_kind(folder / PREPARED_RECORD)
+        with naming_archive(source.given, folder):
+            recorded = _recorded_mask_kind(folder / PREPARED_RECORD)
         preparation = replace(preparation, aligned=True)
         if (
             not (preparation.masks or preparation.parser or preparation.skin)
@@ -121,7 +131,7 @@ def prepare_source(source: Source, preparation: Preparation) -> Faces:
     if not faces.names:
         name, reason = next(iter(faces.skipped.items()))
         raise InputError(
-            f"--faces {folder} holds no usable photo ({len(names)} tried; {name}: {reason}). "
+            f"--faces {source.given} holds no usable photo ({len(names)} tried; {name}: {reason}). "
             "Give photos that show a face."
         )
     for name, reason in list(faces.skipped.items())[:_SKIPPED_SHOWN]:

@@ -12,10 +12,12 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from camojax.errors import InputError
 from camojax.faces.alignment import Photo
-from camojax.faces.hdr import to_srgb
+from camojax.faces.hdr import colour_encoding, to_srgb
 
 MAX_PIXELS = 210_000_000  # phones go up to 200 million
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")  # and HEIF, which Pillow lacks
+# Pillow reads none of these, or only the small preview inside. They are listed so that none is missed.
+UNREADABLE_SUFFIXES = tuple(".jxl .dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw".split())  # noqa: SIM905
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -31,9 +33,11 @@ def read_photo(path: Path, least_side: int | None = None) -> Photo:
     """The pixels of a picture file, turned as its EXIF tag says. Raises `UnusablePhoto`.
 
     Args:
-        path: The file. Its content, not its suffix, decides the format.
+        path: The file. Among the formats that are read, its content decides, and not its suffix.
         least_side: Shrinks a large photo by a whole factor, to a longer side of at least this.
     """
+    if path.suffix.lower() in UNREADABLE_SUFFIXES:
+        raise UnusablePhoto(path, "raw and JPEG XL files are not read, so export it as a JPEG or PNG file")
     try:
         with path.open("rb") as file:
             try:
@@ -86,7 +90,7 @@ def _is_heif(start: bytes) -> bool:
 
 def _decode(file: IO[bytes], least_side: int | None) -> Photo:
     stored = _open(file)
-    encoding = _colour_encoding(stored, file)
+    encoding = colour_encoding(stored, file)
     if least_side and (factor := max(stored.size) // least_side) > 1:
         stored.draft(None, (max(stored.width // factor, 1), max(stored.height // factor, 1)))
     stored.load()
@@ -96,16 +100,6 @@ def _decode(file: IO[bytes], least_side: int | None) -> Photo:
     if least_side and (factor := max(image.size) // least_side) > 1:
         image = image.reduce(factor)
     return to_srgb(np.asarray(image), *encoding)
-
-
-def _colour_encoding(image: Image.Image, file: IO[bytes]) -> tuple[int, int]:
-    """The primaries and transfer function of a HEIF or AVIF file, as H.273 numbers them. Else zeros."""
-    if image.format == "AVIF":  # Pillow does not report them. The main picture's box is the first.
-        file.seek(0)
-        box = file.read(4096).partition(b"colrnclx")[2]
-        return int.from_bytes(box[:2]), int.from_bytes(box[2:4])
-    profile = image.info.get("nclx_profile") or {}
-    return profile.get("color_primaries", 0), profile.get("transfer_characteristics", 0)
 
 
 def _decode_unended_jpeg(data: bytes, least_side: int | None) -> Photo | None:

@@ -23,7 +23,7 @@ from camojax.files.hashing import hash_file, hash_values
 from camojax.files.locations import user_path
 from camojax.types import CROP
 
-VERSION = 6  # part of the cache's keys: raise it when a change alters crops, meshes or masks
+VERSION = 7  # part of the cache's keys: raise it when a change alters crops, meshes or masks
 NO_FACE = "no face was found"
 WORKING_SIDE = 1600  # larger photos are decoded at a fraction of their size
 _CROP_TOLERANCE = 14  # pixels by which detectors differ on the crop of a turned head

@@ -1,10 +1,12 @@
 """What `--faces` names, as a folder of photos with their people, and the lists that lie among them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from camojax.errors import InputError
-from camojax.faces.folders import PREPARED_RECORD, list_photos, without_suffix
+from camojax.faces.folders import PREPARED_RECORD, is_photo, list_photos
 from camojax.faces.lfw import fetch_lfw
 from camojax.faces.list_files import find_files, match_photos, read_list_file
 from camojax.faces.packs import unpack_pack
@@ -71,20 +73,32 @@ def find_folder(faces: str | Path) -> Path:
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
+@contextmanager
+def naming_archive(faces: str | Path, folder: Path) -> Iterator[None]:
+    """Makes refusals name the user's archive, in place of the cache's folder where it was unpacked."""
+    try:
+        yield
+    except InputError as error:
+        if folder == user_path(faces):
+            raise
+        raise InputError(str(error).replace(str(folder), str(faces))) from None
+
+
 def open_source(
     faces: str | Path, masks: str | Path | None = None, identities: Identities | None = None
 ) -> Source:
     """Lists the photos. Their people come from `identities`, an identity file among them, or the folders."""
     folder = find_folder(faces)
-    names = list_photos(folder, besides=user_path(masks) if masks else None, most=MAX_FILES)
-    source = Source(faces, folder, dict(zip(names, owners(names), strict=True)))
-    if identities is None and (files := find_files(folder, names, _IDENTITY_FILE)):
-        if not isinstance(found := read_list(files[0]), Identities):
-            raise InputError(
-                f"{files[0]} holds pairs, not rows of a photo and its person: name it pairs.txt."
-            )
-        identities = found
-    return source.with_identities(identities) if identities else source
+    with naming_archive(faces, folder):
+        names = list_photos(folder, besides=user_path(masks) if masks else None, most=MAX_FILES)
+        source = Source(faces, folder, dict(zip(names, owners(names), strict=True)))
+        if identities is None and (files := find_files(folder, names, _IDENTITY_FILE)):
+            if not isinstance(found := read_list(files[0]), Identities):
+                raise InputError(
+                    f"{files[0]} holds pairs, not rows of a photo and its person: name it pairs.txt."
+                )
+            identities = found
+        return source.with_identities(identities) if identities else source
 
 
 def read_list(path: Path) -> PairList | Identities:
@@ -121,6 +135,6 @@ def _pair_list_files(source: Source) -> tuple[list[Path], list[Path]]:
 def _unzip(archive: Path, folder: Path) -> None:
     def is_wanted(name: str) -> bool:
         is_list = name.lower().endswith((".txt", ".csv", ".list", PREPARED_RECORD))
-        return (is_list or without_suffix(name) != name) and not name.startswith("__MACOSX/")
+        return (is_list or is_photo(name)) and not name.startswith("__MACOSX/")
 
     unzip(archive, folder, is_wanted)

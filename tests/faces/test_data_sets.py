@@ -254,3 +254,41 @@ def test_deep_folders_are_refused(tmp_path):
     (tmp_path / "pit" / ("d/" * 70)).mkdir(parents=True)
     with pytest.raises(InputError, match="pit has folders more than 64 deep"):
         list_photos(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"notes.txt": ""}, "--faces set.zip holds no photos"),
+        ({"in/a.jpg": "", "in/b.dng": ""}, r"--faces set.zip holds no usable photo \(2 tried"),
+        (
+            {"a.jpg": "", "pairs.txt": "x.jpg y.jpg 1"},
+            "^set.zip.pairs.txt names photos that are not in set.zip,",
+        ),
+        ({"a.jpg": "", "pairs.txt": "x.jpg y.jpg maybe"}, "^set.zip.pairs.txt, line 1"),
+        ({"a.jpg": "", "identities.csv": "x.jpg,ann"}, "^set.zip.identities.csv names photos"),
+        ({"a.jpg": "", "prepared.json": "{}"}, "^set.zip was not prepared"),
+    ],
+)
+def test_a_refused_zip_file_is_named(lay_out, contents, message):
+    with zipfile.ZipFile("set.zip", "w") as archive:
+        for name, text in contents.items():
+            archive.writestr(name, text)
+    with pytest.raises(InputError, match=message):
+        load_split("set.zip", preparation=CROPS)
+
+
+@pytest.mark.parametrize(
+    ("same", "message"), [(True, "set.bin holds no usable"), (False, "^set.bin.* no pair")]
+)
+def test_a_refused_pack_is_named(lay_out, tmp_path, same, message):
+    (tmp_path / "set.bin").write_bytes(pickle.dumps(([b"one", b"two"], [same])))
+    with pytest.raises(InputError, match=message):
+        load_split("set.bin")
+
+
+def test_raw_and_jpeg_xl_files_are_listed_unless_the_shot_is_also_a_jpeg(lay_out):
+    lay_out({"me/1.JPG": (0, 0), "me/1.CR2": (0, 0), "me/2.DNG": (0, 1), "me/3.jxl": (0, 2)})
+    faces = load_faces("me", CROPS)
+    assert faces.names == ("1.JPG",) and list(faces.skipped) == ["2.DNG", "3.jxl"]
+    assert "export it as a JPEG" in faces.skipped["2.DNG"]

@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms, PngImagePlugin
 
 from camojax.faces.photos import UnusablePhoto, read_photo
 
@@ -125,3 +125,39 @@ def test_an_hdr_photo_has_the_colours_of_the_ordinary_one(tmp_path, save, collin
         head, box, rest = save(path, np.uint8(signal * 255 + 0.5), quality=95).read_bytes().partition(b"nclx")
         path.write_bytes(head + box + struct.pack(">HH", 9, transfer) + rest[4:])
     assert difference(read_photo(path), photo) < 5 < difference(np.uint8(signal * 255), photo) / 2
+
+
+def icc_profile(name="sRGB built-in", cicp=b""):
+    """Little CMS's sRGB profile under a name of the same length, with any cicp tag's data at its end."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    renamed = profile.replace("sRGB built-in".encode("utf-16-be"), name.ljust(13).encode("utf-16-be"))
+    return renamed + (b"cicp\0\0\0\0" + cicp + b"\0\1" if cicp else b"")
+
+
+@pytest.mark.parametrize("transfer", [16, 18])
+@pytest.mark.parametrize("marked_by", ["chunk", "box beside a profile", "profile's tag", "profile's name"])
+def test_hdr_is_found_however_the_file_marks_it(tmp_path, save, collins, marked_by, transfer):
+    photo, chunks = collins[64:160, 96:192], PngImagePlugin.PngInfo()
+    chunks.add(b"cICP", bytes([9, transfer, 0, 1]))
+    box = {"color_primaries": 9, "transfer_characteristics": transfer, "pixel_aspect_ratio": (2, 1)}
+    name, options = {
+        "chunk": ("a.png", {"pnginfo": chunks}),
+        "box beside a profile": ("a.heic", box),
+        "profile's tag": ("a.heic", {"icc_profile": icc_profile(cicp=bytes([9, transfer]))}),
+        "profile's name": (
+            "a.png",
+            {"icc_profile": icc_profile(f"BT.2100 {'PQ' if transfer == 16 else 'HLG'}")},
+        ),
+    }[marked_by]
+    path = save(tmp_path / name, np.uint8(hdr_signal(photo, transfer) * 255 + 0.5), quality=95, **options)
+    if options is box:  # libheif writes only one of the two, so another box is made into the profile
+        path.write_bytes(path.read_bytes().replace(b"pasp\0\0\0\2", b"colrprof"))
+        assert "icc_profile" in pillow_heif.open_heif(path).info
+    assert difference(read_photo(path), photo) < 5
+
+
+@pytest.mark.parametrize("profile", [icc_profile(), icc_profile(cicp=bytes([12, 13])), b"cut"], ids=range(3))
+@pytest.mark.parametrize("suffix", ["png", "heic"])
+def test_an_ordinary_profile_changes_nothing(tmp_path, save, collins, suffix, profile):
+    path = save(tmp_path / f"a.{suffix}", collins[:96, :96], quality=95, icc_profile=profile)
+    assert difference(read_photo(path), collins[:96, :96]) < 3
