@@ -8,8 +8,8 @@ from jaxtyping import Float, UInt8
 
 from camojax.faces.alignment import Crop
 from camojax.faces.collection import Faces
-from camojax.faces.masks import LEFT_EYE, LIPS, RIGHT_EYE, Mask, fill_outlines
-from camojax.faces.mesh import Mesh
+from camojax.faces.detection.masks import Mask, fill_outlines
+from camojax.faces.detection.mesh import LEFT_EYE, LIPS, RIGHT_EYE, Mesh
 from camojax.patterns.mean_face import DRAWN_EYES
 from camojax.types import GAMMA, Indices
 

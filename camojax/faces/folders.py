@@ -10,9 +10,10 @@ from pathlib import Path
 from camojax.errors import InputError
 from camojax.faces.photos import UNREADABLE_SUFFIXES
 from camojax.files.outputs import UNFINISHED
-from camojax.files.unpacking import MAX_DEPTH, MAX_FILES
 
 MAX_PHOTOS = 100_000
+MAX_FILES = 1_000_000
+MAX_DEPTH = 64  # of folders in folders
 MASKS_FOLDER = "masks"
 CONTACT_SHEET = "contact-sheet.jpg"
 PREPARED_RECORD = "prepared.json"

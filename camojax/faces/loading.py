@@ -9,16 +9,10 @@ import numpy as np
 from camojax.console import note
 from camojax.errors import InputError, require_choice, require_range
 from camojax.faces.collection import Faces, Pairs, Split
-from camojax.faces.duplicates import exact_originals
-from camojax.faces.folders import MASKS_FOLDER, MAX_PHOTOS, PREPARED_RECORD
-from camojax.faces.lfw import PAIRS
-from camojax.faces.list_files import match_photos
-from camojax.faces.pair_lists import FOLDS, ListedPair, fold_numbers
-from camojax.faces.people import from_person_down, owners_by_list
-from camojax.faces.portraits import vary_portraits
-from camojax.faces.preparation import prepare_files
-from camojax.faces.preprocessor import Preparation
-from camojax.faces.sources import (
+from camojax.faces.datasets.archives import PAIRS
+from camojax.faces.datasets.lists import FOLDS, ListedPair, fold_numbers, match_photos
+from camojax.faces.datasets.people import from_person_down, owners_by_list
+from camojax.faces.datasets.sources import (
     PairList,
     Source,
     find_folder,
@@ -27,6 +21,10 @@ from camojax.faces.sources import (
     open_source,
     read_list,
 )
+from camojax.faces.duplicates import exact_originals
+from camojax.faces.folders import MASKS_FOLDER, MAX_PHOTOS, PREPARED_RECORD
+from camojax.faces.portraits import vary_portraits
+from camojax.faces.preparation import Preparation, prepare_files
 from camojax.faces.splitting import Parts, link, link_copies, split_by_photo, split_drawn, split_listed
 from camojax.files.hashing import hash_values
 from camojax.files.locations import user_path

@@ -1,4 +1,4 @@
-"""The built-in faces: the public-domain portraits that matplotlib and scikit-image ship."""
+"""The public-domain portraits that matplotlib and scikit-image ship, and a likeness to their crops."""
 
 import functools
 import importlib.util
@@ -6,10 +6,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import Float
 
 from camojax.faces.alignment import Crop, Photo, Transform, fit_transform, warp
 from camojax.faces.collection import Faces
-from camojax.faces.masks import drawn_mask
+from camojax.faces.detection.masks import drawn_mask
 from camojax.faces.photos import read_photo
 from camojax.files.hashing import hash_values
 from camojax.types import CROP
@@ -29,6 +30,9 @@ PORTRAITS = {
         [[203.5, 101.5], [246.0, 103.5], [224.0, 127.5], [203.0, 141.5], [243.5, 143.5]],
     ),
 }
+
+# LFW's crops have a median of 0.45; its photos, shrunk or cut to that size, at most 0.15.
+ALIGNED_LIKENESS = 0.25
 
 
 @functools.cache
@@ -76,3 +80,28 @@ def relight(crop: Crop, random: np.random.Generator, extent: float = 1) -> Crop:
     curves = 255 * np.linspace(0, 1, 256)[:, None] ** random.uniform(0.8, 1.3) * random.uniform(0.92, 1.08, 3)
     lit = cv2.LUT(crop, curves[None].astype(np.float32)) * light[..., None]
     return (crop + extent * (lit - crop)).clip(0, 255).round().astype(np.uint8)
+
+
+def likeness(crop: Crop) -> float:
+    """Up to 1: how well a picture's edges agree with those of an aligned face."""
+    return float(_edges(crop) @ _aligned_edges())
+
+
+@functools.cache
+def _aligned_edges() -> Float[np.ndarray, " features"]:
+    crops = [warp(*read_portrait(name)) for name in PORTRAITS]
+    total = np.sum([_edges(side) for crop in crops for side in (crop, cv2.flip(crop, 1))], axis=0)
+    return total / np.linalg.norm(total)
+
+
+def _edges(crop: Crop) -> Float[np.ndarray, " features"]:
+    """The direction and strength of edges from brows to chin, whatever the light and the skin's colour."""
+    grey = np.log(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32) + 16)
+    down, across = np.gradient(cv2.GaussianBlur(grey, (0, 0), 1.5))
+    strength = np.hypot(across, down)
+    scale = strength + strength.mean() + 1e-4
+    x, y = across / scale, down / scale
+    maps = (x, y, x * x - y * y, 2 * x * y, strength / scale)
+    edges = np.array([cv2.GaussianBlur(each, (0, 0), 2)[36:108:3, 26:87:3] for each in maps])
+    edges = (edges - edges.mean(axis=(1, 2), keepdims=True)).ravel()
+    return edges / (np.linalg.norm(edges) + 1e-3)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.faces.collection import Faces, Pairs
+from camojax.faces.datasets.lists import FOLDS
+from camojax.faces.datasets.people import from_person_down
 from camojax.faces.duplicates import drop_copies, exact_originals
 from camojax.faces.folders import plain_name
-from camojax.faces.pair_lists import FOLDS
-from camojax.faces.people import from_person_down
 from camojax.files.hashing import hash_values
 from camojax.types import Indices
 

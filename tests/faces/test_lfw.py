@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from camojax.errors import InputError
-from camojax.faces import lfw
+from camojax.faces.datasets import archives
 from camojax.faces.loading import Preparation, load_split
 from camojax.files.hashing import hash_file
 from camojax.files.locations import cache_folder
@@ -25,10 +25,10 @@ def mirror(tmp_path, write_crops, monkeypatch):
         ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
     ) as server:
         for constant in ("PHOTOS", "PAIRS"):
-            asset = getattr(lfw, constant)
+            asset = getattr(archives, constant)
             url = f"http://127.0.0.1:{server.server_port}/{asset.name}"
             monkeypatch.setattr(
-                lfw, constant, replace(asset, url=url, sha256=hash_file(tmp_path / asset.name))
+                archives, constant, replace(asset, url=url, sha256=hash_file(tmp_path / asset.name))
             )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield tmp_path

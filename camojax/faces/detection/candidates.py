@@ -22,7 +22,7 @@ from camojax.faces.alignment import (
     warp,
     zoom_of,
 )
-from camojax.faces.detection import (
+from camojax.faces.detection.detectors import (
     TURNS,
     Aligned,
     Detections,
@@ -34,9 +34,9 @@ from camojax.faces.detection import (
     refine,
     turn_of,
 )
-from camojax.faces.mesh import MeshFinder, mesh_landmarks
+from camojax.faces.detection.mesh import MeshFinder, mesh_landmarks
 from camojax.faces.photos import UnusablePhoto, read_photo
-from camojax.faces.preprocessor import NO_FACE, WORKING_SIDE, FacePreprocessor
+from camojax.faces.preparation import NO_FACE, WORKING_SIDE, FacePreprocessor
 from camojax.types import CROP
 
 FAINT_SCORE = 0.02  # at which YuNet still sees a trace of nearly every painted face

@@ -5,9 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from camojax.errors import InputError
+from camojax.faces.datasets.lists import (
+    ListedPair,
+    ListFile,
+    has_two_line_pairs,
+    path_columns,
+    photo_and_label,
+)
 from camojax.faces.folders import without_suffix, wrapper
-from camojax.faces.list_files import ListFile, path_columns, photo_and_label
-from camojax.faces.pair_lists import ListedPair, has_two_line_pairs
 from camojax.files.reading import plain_label
 
 # Folders above the people's: the parts of a data set, and RFW's groups.

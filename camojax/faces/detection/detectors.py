@@ -22,7 +22,7 @@ from camojax.faces.alignment import (
     view,
     warp,
 )
-from camojax.faces.likeness import likeness
+from camojax.faces.portraits import likeness
 from camojax.files.downloads import Asset, fetch
 
 # A row is the box's left, top, width and height, five (x, y) landmarks, and a score.

@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from camojax.errors import InputError
-from camojax.faces.folders import PREPARED_RECORD, is_photo, list_photos
-from camojax.faces.lfw import fetch_lfw
-from camojax.faces.list_files import find_files, match_photos, read_list_file
-from camojax.faces.packs import unpack_pack
-from camojax.faces.pair_lists import ListedPair, parse_pairs, read_pair_list
-from camojax.faces.people import owners, read_identities
+from camojax.faces.datasets.archives import fetch_lfw, unpack_once, unpack_pack, unzip
+from camojax.faces.datasets.lists import (
+    ListedPair,
+    find_files,
+    match_photos,
+    parse_pairs,
+    read_list_file,
+    read_pair_list,
+)
+from camojax.faces.datasets.people import owners, read_identities
+from camojax.faces.folders import MAX_FILES, PREPARED_RECORD, is_photo, list_photos
 from camojax.files.hashing import hash_file
 from camojax.files.locations import cache_folder, user_path
-from camojax.files.unpacking import MAX_FILES, unpack_once, unzip
 
 _IDENTITY_FILE = r"(identities|identity(_\w+)?)\.(txt|csv)"
 _PAIR_LIST = r"pairs\.(txt|csv)"

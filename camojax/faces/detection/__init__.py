@@ -1,0 +1,1 @@
+"""Finds faces, their meshes and their skin in photos."""
