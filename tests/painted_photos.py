@@ -5,9 +5,9 @@ import json
 import numpy as np
 
 from camojax.faces.alignment import move_points
-from camojax.faces.detection import YuNet, detect
+from camojax.faces.detection.detectors import YuNet, detect
 from camojax.faces.photos import read_photo
-from camojax.faces.preprocessor import FacePreprocessor, Preparation
+from camojax.faces.preparation import FacePreprocessor, Preparation
 from camojax.files.locations import CHECKPOINTS
 
 

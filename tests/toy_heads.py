@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from camojax.faces.masks import LEFT_EYE, LIPS, RIGHT_EYE
+from camojax.faces.detection.mesh import LEFT_EYE, LIPS, RIGHT_EYE
 from camojax.patterns.mean_face import DRAWN_EYES
 
 

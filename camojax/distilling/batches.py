@@ -12,7 +12,7 @@ from camojax.devices import Devices
 from camojax.evaluation.surfaces import surfaces
 from camojax.faces.alignment import warp
 from camojax.faces.collection import Faces
-from camojax.faces.paintable import paintable_masks
+from camojax.faces.detection.masks import paintable_masks
 from camojax.faces.portraits import draw_pose, relight
 from camojax.patterns.space import Space
 from camojax.recognisers.recogniser import CPU_CHUNK, Recogniser

@@ -10,7 +10,7 @@ from camojax.devices import Devices
 from camojax.distilling.batches import Style
 from camojax.evaluation.surfaces import surfaces
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.paintable import paintable_masks
+from camojax.faces.detection.masks import paintable_masks
 from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.patterns.bands import Bands
 from camojax.patterns.regions import Fields, Regions

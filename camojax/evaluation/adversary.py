@@ -16,7 +16,7 @@ from camojax.evaluation.scenes import render_texture
 from camojax.evaluation.scoring import on_faces, paint_crops
 from camojax.faces.alignment import warp
 from camojax.faces.collection import Split
-from camojax.faces.paintable import too_turned
+from camojax.faces.detection.masks import too_turned
 from camojax.faces.parallel import map_in_batches
 from camojax.patterns.overlay import Overlay
 from camojax.types import Crops, Embeddings, Indices

@@ -11,9 +11,9 @@ from camojax.console import printable
 from camojax.errors import InputError
 from camojax.evaluation.manifest import NOT_GIVEN, REQUIRED
 from camojax.faces.collection import Faces, Pairs
+from camojax.faces.detection.masks import MAX_YAW
+from camojax.faces.detection.mesh import yaw
 from camojax.faces.exposure import skin_tones
-from camojax.faces.mesh import yaw
-from camojax.faces.paintable import MAX_YAW
 from camojax.files.reading import MAX_COLUMNS, read_rows
 from camojax.metrics.rates import MIN_PEOPLE
 

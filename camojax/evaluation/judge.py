@@ -18,15 +18,14 @@ from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.judge_wording import judge_notes
 from camojax.evaluation.scenes import MARGIN, Paintable, Scene, Texture, make_scene, render_texture
 from camojax.faces.alignment import Crop, Photo, Transform, drift, view, warp
-from camojax.faces.canonical import load_mean_face
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.detection import align_photo
+from camojax.faces.detection.detectors import align_photo
+from camojax.faces.detection.masks import too_turned
+from camojax.faces.detection.mesh import MeshFinder, load_mean_face
 from camojax.faces.exposure import measure_exposure
-from camojax.faces.mesh import MeshFinder
-from camojax.faces.paintable import too_turned
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.photos import UnusablePhoto, read_photo
-from camojax.faces.preprocessor import WORKING_SIDE, load_detector
+from camojax.faces.preparation import WORKING_SIDE, load_detector
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.painting.assumptions import ASSUMPTIONS, Assumptions
 from camojax.types import Indices

@@ -11,11 +11,9 @@ from scipy import ndimage
 from camojax.evaluation.manifest import UNPAINTED
 from camojax.evaluation.study import Study
 from camojax.faces.alignment import Crop
-from camojax.faces.canonical import load_mean_face
+from camojax.faces.detection.masks import mesh_mask, paintable_mask
+from camojax.faces.detection.mesh import Mesh, MeshFinder, load_mean_face
 from camojax.faces.exposure import measure_exposure
-from camojax.faces.masks import mesh_mask
-from camojax.faces.mesh import Mesh, MeshFinder
-from camojax.faces.paintable import paintable_mask
 from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.painting.surface import wrap_uv
 from camojax.patterns.pictures import REACH, grid

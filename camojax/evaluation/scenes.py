@@ -13,11 +13,9 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from camojax.faces.alignment import Photo, Transform, move_points, view, zoom_of
-from camojax.faces.canonical import MeanFace
+from camojax.faces.detection.masks import Mask, mesh_mask, paintable_mask
+from camojax.faces.detection.mesh import MeanFace, Mesh, move_mesh
 from camojax.faces.exposure import Exposure
-from camojax.faces.masks import Mask, mesh_mask
-from camojax.faces.mesh import Mesh, move_mesh
-from camojax.faces.paintable import paintable_mask
 from camojax.painting.assumptions import PATCHES, Assumptions
 from camojax.painting.surface import UV, split_light, wrap_uv
 from camojax.types import CROP, GAMMA, PIXEL_MM

@@ -16,7 +16,7 @@ from camojax.console import progress
 from camojax.devices import Block
 from camojax.evaluation.calibration import CalibratedModel
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.paintable import paintable_masks
+from camojax.faces.detection.masks import paintable_masks
 from camojax.painting.flat import blend
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pictures import grid

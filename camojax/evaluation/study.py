@@ -9,9 +9,9 @@ import numpy as np
 from camojax.errors import InputError
 from camojax.evaluation.manifest import UNPAINTED, Shot
 from camojax.evaluation.study_matching import ModelScores, StudyPhotos
-from camojax.faces.candidates import Doubt
 from camojax.faces.collection import Faces
-from camojax.faces.preprocessor import Preparation
+from camojax.faces.detection.candidates import Doubt
+from camojax.faces.preparation import Preparation
 from camojax.metrics.rates import Rate, estimate_rate
 from camojax.recognisers.recogniser import Recogniser
 

@@ -9,7 +9,7 @@ from camojax.evaluation.manifest import UNPAINTED, Shot
 from camojax.evaluation.study import Condition, Study, group
 from camojax.evaluation.study_matching import ModelScores
 from camojax.evaluation.summary import Histogram, describe_models, histogram
-from camojax.faces.preprocessor import NO_FACE
+from camojax.faces.preparation import NO_FACE
 from camojax.files.hashing import hash_values
 from camojax.metrics.rates import Rate
 from camojax.types import Json

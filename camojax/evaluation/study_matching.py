@@ -14,12 +14,11 @@ from camojax.evaluation.calibration import CalibratedModel, calibrate_on
 from camojax.evaluation.embeddings import CleanEmbeddings
 from camojax.evaluation.manifest import UNPAINTED, Shot
 from camojax.faces.alignment import Crop
-from camojax.faces.candidates import Doubt, FaceFinder
 from camojax.faces.collection import Faces, Pairs
+from camojax.faces.detection.candidates import Doubt, FaceFinder
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.photos import UnusablePhoto
-from camojax.faces.preparation import make_preprocessor
-from camojax.faces.preprocessor import NO_FACE, Preparation
+from camojax.faces.preparation import NO_FACE, Preparation, make_preprocessor
 from camojax.files.hashing import hash_values
 from camojax.metrics.rates import Similarities
 from camojax.recognisers.recogniser import Recogniser

@@ -10,8 +10,8 @@ from camojax.evaluation.manifest import UNPAINTED
 from camojax.evaluation.study import MAX_VALUES, Condition, Study
 from camojax.evaluation.study_matching import PhotoScore
 from camojax.evaluation.wording import PAPER_GAP, few_people_notes, in_words, most_recognising
-from camojax.faces.candidates import Doubt
-from camojax.faces.preprocessor import NO_FACE
+from camojax.faces.detection.candidates import Doubt
+from camojax.faces.preparation import NO_FACE
 
 SIMULATED = (
     "This study is simulated: the paint was put on by software. It was scored on {} only. " + PAPER_GAP

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from camojax.faces.canonical import load_mean_face
 from camojax.faces.collection import Faces
+from camojax.faces.detection.mesh import load_mean_face
 from camojax.faces.exposure import measure_exposure
 from camojax.faces.parallel import map_in_batches
 from camojax.files.hashing import hash_values

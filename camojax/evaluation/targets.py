@@ -7,8 +7,8 @@ import numpy as np
 from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.surfaces import surfaces
 from camojax.faces.collection import Split
+from camojax.faces.detection.masks import paintable_masks, too_turned
 from camojax.faces.exposure import skin_tones
-from camojax.faces.paintable import paintable_masks, too_turned
 from camojax.metrics.rates import cosines
 from camojax.runtime.settings import Settings
 from camojax.runtime.task import AnchoredModel, Population, Task

@@ -12,9 +12,9 @@ import numpy as np
 from camojax.console import progress
 from camojax.errors import InputError
 from camojax.faces.alignment import Photo, move_points, view, zoom_of
-from camojax.faces.detection import Aligned
+from camojax.faces.detection.detectors import Aligned
 from camojax.faces.folders import SUFFIXES
-from camojax.faces.preprocessor import FacePreprocessor
+from camojax.faces.preparation import FacePreprocessor
 from camojax.files.hashing import hash_file
 from camojax.files.writing import png_bytes, write_bytes, write_png, write_text
 from camojax.generating.plan import Plan

@@ -9,10 +9,10 @@ import numpy as np
 
 from camojax.errors import InputError, require_range
 from camojax.evaluation.controls import draw_controls
+from camojax.faces.detection.masks import too_turned
 from camojax.faces.folders import KITS_RECORD
 from camojax.faces.loading import find_folder, load_split
-from camojax.faces.paintable import too_turned
-from camojax.faces.preprocessor import Preparation
+from camojax.faces.preparation import Preparation
 from camojax.files.reading import read_json
 from camojax.files.writing import write_json
 from camojax.patterns.storage import NamedPattern, named_from_json, named_to_json

@@ -10,7 +10,7 @@ from camojax.evaluation.calibration import CalibratedModel
 from camojax.evaluation.judge import Judge
 from camojax.evaluation.scoring import Rows, score_flat
 from camojax.faces.collection import Pairs
-from camojax.faces.paintable import too_turned
+from camojax.faces.detection.masks import too_turned
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern

@@ -10,7 +10,7 @@ from camojax.evaluation.judge import Judge
 from camojax.evaluation.scenes import render_texture
 from camojax.evaluation.scoring import on_faces, paint_crops
 from camojax.faces.alignment import warp
-from camojax.faces.paintable import too_turned
+from camojax.faces.detection.masks import too_turned
 from camojax.metrics.rates import recognised
 from camojax.patterns.overlay import Overlay
 from camojax.types import Indices

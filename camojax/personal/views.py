@@ -7,7 +7,7 @@ import numpy as np
 
 from camojax.evaluation.surfaces import surfaces
 from camojax.faces.collection import Faces
-from camojax.faces.paintable import paintable_masks, too_turned
+from camojax.faces.detection.masks import paintable_masks, too_turned
 from camojax.painting.surface import Surface
 from camojax.patterns.pictures import grid
 from camojax.runtime.autotune import CHECKED_FACES

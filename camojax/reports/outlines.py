@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from camojax.faces.alignment import view
-from camojax.faces.masks import Outline
+from camojax.faces.detection.masks import Outline
 from camojax.patterns.pictures import REACH, SIDE
 from camojax.types import CROP
 

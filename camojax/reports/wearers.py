@@ -9,10 +9,8 @@ from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
 
 from camojax.faces.alignment import TEMPLATE, Photo, Transform, move_points, warp
-from camojax.faces.canonical import load_mean_face
-from camojax.faces.masks import LEFT_EYE, RIGHT_EYE, Outline, fill_outlines, mesh_mask, place_drawn_mask
-from camojax.faces.mesh import Mesh, move_mesh
-from camojax.faces.paintable import paintable_mask
+from camojax.faces.detection.masks import Outline, fill_outlines, mesh_mask, paintable_mask, place_drawn_mask
+from camojax.faces.detection.mesh import LEFT_EYE, RIGHT_EYE, Mesh, load_mean_face, move_mesh
 from camojax.patterns.mean_face import DRAWN_EYES, EYE_CLEARANCE_MM
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pictures import REACH, SIDE, grid

@@ -12,9 +12,9 @@ from camojax.evaluation.summary import describe_models
 from camojax.evaluation.tolerance import measure_tolerance
 from camojax.evaluation.wording import PAPER_GAP
 from camojax.faces.alignment import USUAL_EYE_DISTANCE, Photo
+from camojax.faces.detection.mesh import yaw
 from camojax.faces.loading import load_split
-from camojax.faces.mesh import yaw
-from camojax.faces.preprocessor import FacePreprocessor, Preparation, load_detector
+from camojax.faces.preparation import FacePreprocessor, Preparation, load_detector
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import write_json, write_png

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from camojax.console import note
 from camojax.faces.collection import Faces
+from camojax.faces.datasets.sources import list_files_of, open_source
 from camojax.faces.folders import CONTACT_SHEET, MASKS_FOLDER, PREPARED_RECORD, png_names
 from camojax.faces.loading import Preparation, prepare_source
 from camojax.faces.parallel import map_in_batches
-from camojax.faces.sources import list_files_of, open_source
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.reading import read_json
 from camojax.files.writing import replacing, write_bytes, write_json, write_png

@@ -17,8 +17,8 @@ from camojax.evaluation.summary import Headline, SweepResults, summarise
 from camojax.evaluation.targets import make_task
 from camojax.evaluation.winners import choose_winners, finalists
 from camojax.faces.collection import Split
+from camojax.faces.detection.masks import left_bare
 from camojax.faces.loading import Preparation, load_split
-from camojax.faces.paintable import left_bare
 from camojax.files.hashing import hash_values
 from camojax.files.outputs import claim_output
 from camojax.files.reading import read_json

@@ -8,7 +8,7 @@ from camojax.evaluation.breakdown import break_down, clearly_worse
 from camojax.evaluation.calibration import calibrate
 from camojax.evaluation.groups import Factor, find_factors, read_groups
 from camojax.evaluation.judge_wording import group_verdict
-from camojax.faces.masks import drawn_mask
+from camojax.faces.detection.masks import drawn_mask
 from camojax.patterns.storage import save_pattern
 from tests.toy_faces import LOUD, toy_faces, toy_pairs, toy_recogniser, toy_split, write_crops
 from tests.toy_heads import toy_mesh

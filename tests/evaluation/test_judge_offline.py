@@ -14,10 +14,9 @@ from camojax.evaluation.scenes import MARGIN, make_scene, render_texture
 from camojax.evaluation.surfaces import surfaces
 from camojax.faces.alignment import TEMPLATE, view, warp
 from camojax.faces.collection import Faces
-from camojax.faces.detection import Aligned
+from camojax.faces.detection.detectors import Aligned
+from camojax.faces.detection.masks import drawn_mask, paintable_masks
 from camojax.faces.exposure import measure_exposure, skin_tones
-from camojax.faces.masks import drawn_mask
-from camojax.faces.paintable import paintable_masks
 from camojax.faces.portraits import vary_portraits
 from camojax.files.hashing import hash_values
 from camojax.painting.assumptions import ASSUMPTIONS

@@ -7,8 +7,7 @@ import pytest
 from camojax.errors import InputError
 from camojax.evaluation.preprocessing_check import check_preprocessing
 from camojax.faces.collection import Pairs
-from camojax.faces.preparation import prepare_files
-from camojax.faces.preprocessor import Preparation
+from camojax.faces.preparation import Preparation, prepare_files
 from camojax.metrics.thresholds import separation
 from camojax.recognisers.loading import load_recogniser
 from camojax.recognisers.preprocessing import Preprocessing

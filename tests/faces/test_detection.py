@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from camojax.faces.alignment import TEMPLATE, move_points, rotate, view, warp
-from camojax.faces.detection import YuNet, align_photo
+from camojax.faces.detection.detectors import YuNet, align_photo
 from camojax.faces.photos import read_photo
 from camojax.faces.portraits import PORTRAITS, read_portrait
 from camojax.faces.preparation import prepare_files

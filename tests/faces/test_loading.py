@@ -9,11 +9,11 @@ import pytest
 
 from camojax.errors import InputError
 from camojax.faces import loading
+from camojax.faces.detection.masks import drawn_mask
 from camojax.faces.loading import Preparation, load_faces
-from camojax.faces.masks import drawn_mask
 from camojax.faces.photos import read_photo
 from camojax.faces.portraits import vary_portraits
-from camojax.faces.preprocessor import NO_FACE, FacePreprocessor
+from camojax.faces.preparation import NO_FACE, FacePreprocessor
 from camojax.files.locations import cache_folder
 
 CROPS = Preparation(aligned=True)

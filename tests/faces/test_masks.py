@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from camojax.faces.alignment import TEMPLATE, move_points, warp
-from camojax.faces.masks import drawn_mask, mesh_mask, read_mask
-from camojax.faces.mesh import MeshFinder, move_mesh
+from camojax.faces.detection.masks import drawn_mask, mesh_mask, read_mask
+from camojax.faces.detection.mesh import MeshFinder, move_mesh
 from camojax.faces.photos import UnusablePhoto, read_photo
 from camojax.faces.portraits import read_portrait
 

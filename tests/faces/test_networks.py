@@ -7,10 +7,9 @@ from onnx.helper import make_node
 
 from camojax.errors import InputError
 from camojax.faces.alignment import TEMPLATE, move_points, rotate, view
-from camojax.faces.detection import YuNet, align_photo, detect, landmarks_of
+from camojax.faces.detection.detectors import YuNet, align_photo, detect, landmarks_of
+from camojax.faces.detection.onnx_models import load_onnx_detector, load_parser
 from camojax.faces.loading import Preparation, load_faces
-from camojax.faces.onnx_detectors import load_onnx_detector
-from camojax.faces.parsing import load_parser
 from camojax.faces.photos import read_photo
 
 COLOUR = np.uint8([200, 150, 50])

@@ -5,9 +5,8 @@ import pytest
 from scipy import ndimage
 
 from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, view
-from camojax.faces.masks import drawn_mask, mesh_mask
-from camojax.faces.mesh import yaw
-from camojax.faces.paintable import paintable_mask, paintable_masks, too_turned
+from camojax.faces.detection.masks import drawn_mask, mesh_mask, paintable_mask, paintable_masks, too_turned
+from camojax.faces.detection.mesh import yaw
 from camojax.faces.portraits import vary_portraits
 from tests.toy_heads import toy_mesh
 

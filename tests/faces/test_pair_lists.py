@@ -1,9 +1,8 @@
 import pytest
 
 from camojax.errors import InputError
-from camojax.faces.list_files import match_photos
-from camojax.faces.pair_lists import ListedPair, fold_numbers, read_pair_list
-from camojax.faces.sources import read_list
+from camojax.faces.datasets.lists import ListedPair, fold_numbers, match_photos, read_pair_list
+from camojax.faces.datasets.sources import read_list
 
 LFW = [("Ann/Ann_0001", "Ann/Ann_0012", True), ("Ann/Ann_0002", "Bé/Bé_0003", False)]
 PATHS = [("a b/1.jpg", "a b/2.jpg", True), ("a b/1.jpg", "c/1.jpg", False)]

@@ -5,8 +5,7 @@ import pytest
 from jax.test_util import check_grads
 from scipy.spatial import Delaunay
 
-from camojax.faces.canonical import load_mean_face
-from camojax.faces.mesh import MeshFinder
+from camojax.faces.detection.mesh import MeshFinder, load_mean_face
 from camojax.faces.portraits import vary_portraits
 from camojax.painting.camera import photograph
 from camojax.painting.surface import Surface, flat_uv, split_light, wrap_uv

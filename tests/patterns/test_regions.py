@@ -11,7 +11,7 @@ from scipy import ndimage
 from skimage.morphology import disk
 
 from camojax import InputError, Regions, load_patterns, workflows
-from camojax.faces.masks import drawn_mask
+from camojax.faces.detection.masks import drawn_mask
 from camojax.faces.portraits import vary_portraits
 from camojax.files.writing import write_png
 from camojax.patterns.overlay import Overlay

@@ -10,9 +10,8 @@ from matplotlib.path import Path as Polygon
 from scipy.spatial.distance import cdist
 
 import examples.zigzags  # noqa: F401  (a family with numbers of its own)
-from camojax.faces.canonical import load_mean_face
-from camojax.faces.masks import drawn_mask
-from camojax.faces.paintable import paintable_mask
+from camojax.faces.detection.masks import drawn_mask, paintable_mask
+from camojax.faces.detection.mesh import load_mean_face
 from camojax.patterns.bands import Bands
 from camojax.patterns.mean_face import DRAWN_EYES
 from camojax.patterns.palettes import Palette, to_hex

@@ -15,7 +15,7 @@ from PIL import Image
 
 from camojax.errors import InputError
 from camojax.faces.alignment import warp
-from camojax.faces.detection import Aligned
+from camojax.faces.detection.detectors import Aligned
 from camojax.faces.portraits import read_portrait
 from camojax.generating.edit_requests import CONTROL_PROMPT, PAINT_PROMPT, cut_out_head
 from camojax.patterns.storage import save_pattern

@@ -16,7 +16,7 @@ from camojax.evaluation.scoring import paint_crops
 from camojax.faces.alignment import view
 from camojax.faces.photos import read_photo
 from camojax.faces.portraits import read_portrait
-from camojax.faces.preprocessor import FacePreprocessor
+from camojax.faces.preparation import FacePreprocessor
 from camojax.painting.photos import paint_photo
 from camojax.patterns.bands import Bands
 from camojax.patterns.mean_face import DRAWN_EYES

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from camojax.faces.alignment import TEMPLATE, move_points, rotate, warp
-from camojax.faces.candidates import FaceFinder
+from camojax.faces.detection.candidates import FaceFinder
 from camojax.faces.photos import read_photo
 from camojax.files.writing import write_png
 from camojax.recognisers.loading import load_recogniser
