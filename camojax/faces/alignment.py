@@ -16,7 +16,6 @@ Transform: TypeAlias = Float[np.ndarray, "3 3"]  # affine, on columns (x, y, 1)
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
-EYE_PIXELS = float(np.linalg.norm(TEMPLATE[1] - TEMPLATE[0]))
 USUAL_EYE_DISTANCE = 63  # millimetres between an adult's pupils
 
 

@@ -48,9 +48,7 @@ class Faces:
         def take(column: Any) -> Any:
             return tuple(column[i] for i in kept) if isinstance(column, tuple) else column[kept]
 
-        columns = {
-            name: column for name, column in vars(self).items() if isinstance(column, tuple | np.ndarray)
-        }
+        columns = {name: each for name, each in vars(self).items() if isinstance(each, tuple | np.ndarray)}
         taken = {name: take(column) for name, column in columns.items() if len(column)}
         return replace(self, **taken, skipped=self.skipped | reasons)
 

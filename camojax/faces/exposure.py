@@ -24,9 +24,7 @@ _LEAST_COLOUR = 0.1  # the spread of those three: all skin has more, unless the 
 
 
 class Exposure(NamedTuple):
-    white: Float[
-        np.ndarray, "3"
-    ]  # the RGB levels that a perfect white would have on the lit part of the face
+    white: Float[np.ndarray, "3"]  # the RGB levels of a perfect white on the lit part of the face
     lit_skin: float  # the grey level of the skin there
     colourfulness: float  # 1, or down to 0 for a black-and-white photo
     tone: float  # CIE lightness L* of the median skin, once the exposure is taken out

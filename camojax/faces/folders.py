@@ -47,18 +47,12 @@ def list_photos(folder: Path, besides: Path | None = None, most: int = MAX_PHOTO
         raise InputError(f"--faces {folder} holds more than {most:,} photos: give a part of it.")
     if not names:
         packed = [path for path in folder.iterdir() if path.suffix.lower() in (".bin", ".zip")]
-        cure = (
-            f"an archive itself, as {min(packed)}"
-            if packed
-            else "JPEG, PNG, HEIC, WebP, AVIF, TIFF or BMP files"
-        )
+        cure = f"an archive itself, as {min(packed)}" if packed else "JPEG, PNG, HEIC or other picture files"
         raise InputError(f"--faces {folder} holds no photos: give {cure}.")
     # A camera can save each shot twice, and then its raw file adds nothing.
-    stems = {plain_name(name) for name in names if without_suffix(name) != name}
-    twins = (
-        name for name in names if without_suffix(name) == name and plain_name(f"{name[:-4]}.png") in stems
-    )
-    return sorted(set(names) - set(twins), key=lambda name: (plain_name(name), name))
+    readable = {plain_name(name) for name in names if without_suffix(name) != name}
+    names = [name for name in names if without_suffix(name) != name or plain_name(name)[:-4] not in readable]
+    return sorted(names, key=lambda name: (plain_name(name), name))
 
 
 def without_suffix(name: str) -> str:

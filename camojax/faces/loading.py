@@ -9,18 +9,10 @@ import numpy as np
 from camojax.console import note
 from camojax.errors import InputError, require_choice, require_range
 from camojax.faces.collection import Faces, Pairs, Split
-from camojax.faces.datasets.archives import PAIRS
-from camojax.faces.datasets.lists import FOLDS, ListedPair, fold_numbers, match_photos
+from camojax.faces.datasets.archives import PAIRS, find_folder, naming_archive
+from camojax.faces.datasets.lists import FOLDS, ListedPair, PairList, fold_numbers, match_photos, read_list
 from camojax.faces.datasets.people import from_person_down, owners_by_list
-from camojax.faces.datasets.sources import (
-    PairList,
-    Source,
-    find_folder,
-    find_pair_list,
-    naming_archive,
-    open_source,
-    read_list,
-)
+from camojax.faces.datasets.sources import Source, find_pair_list, open_source
 from camojax.faces.duplicates import exact_originals
 from camojax.faces.folders import MASKS_FOLDER, MAX_PHOTOS, PREPARED_RECORD
 from camojax.faces.portraits import vary_portraits
@@ -112,19 +104,14 @@ def prepare_source(source: Source, preparation: Preparation) -> Faces:
             f"--faces {source.given} holds more than {MAX_PHOTOS:,} photos: give a part of it, or --pairs "
             "with a pair list or an identity file that names a part."
         )
-    if source.holds_crops:
+    is_pack = user_path(source.given).suffix.lower() == ".bin" and user_path(source.given).is_file()
+    mask_kind = _recorded_mask_kind(source)
+    if is_pack or mask_kind:
         preparation = replace(preparation, aligned=True)
-    mask_kind = None
-    if (folder / PREPARED_RECORD).is_file():
-        with naming_archive(source.given, folder):
-            recorded = _recorded_mask_kind(folder / PREPARED_RECORD)
-        preparation = replace(preparation, aligned=True)
-        if (
-            not (preparation.masks or preparation.parser or preparation.skin)
-            and (folder / MASKS_FOLDER).is_dir()
-        ):
-            preparation = replace(preparation, masks=folder / MASKS_FOLDER)
-            mask_kind = recorded
+    if preparation.masks or preparation.parser or preparation.skin or not (folder / MASKS_FOLDER).is_dir():
+        mask_kind = None
+    elif mask_kind:
+        preparation = replace(preparation, masks=folder / MASKS_FOLDER)
     faces = prepare_files([folder / name for name in names], preparation, names=names, people=people)
     if not faces.names:
         name, reason = next(iter(faces.skipped.items()))
@@ -134,19 +121,18 @@ def prepare_source(source: Source, preparation: Preparation) -> Faces:
         )
     for name, reason in list(faces.skipped.items())[:_SKIPPED_SHOWN]:
         note(f"Skipped {name}: {reason}.")
-    if len(faces.skipped) > _SKIPPED_SHOWN:
-        note(
-            f"Skipped {len(faces.skipped) - _SKIPPED_SHOWN} more, which the output folder's JSON file lists."
-        )
+    if (more := len(faces.skipped) - _SKIPPED_SHOWN) > 0:
+        note(f"Skipped {more} more, which the output folder's JSON file lists.")
     paths = tuple(folder / name for name in faces.names)
     return replace(faces, mask_kind=mask_kind or faces.mask_kind, paths=paths)
 
 
-def _recorded_mask_kind(record: Path) -> str:
+def _recorded_mask_kind(source: Source) -> str | None:
+    record = source.folder / PREPARED_RECORD
     try:
-        return str(read_json(record)["mask_kind"])
-    except (ValueError, LookupError, TypeError):
-        raise InputError(f"{record.parent} was not prepared to the end: run prepare again.") from None
+        return str(read_json(record)["mask_kind"]) if record.is_file() else None
+    except (InputError, ValueError, LookupError, TypeError):
+        raise InputError(f"{source.given} was not prepared to the end: run prepare again.") from None
 
 
 def _split_portraits(seed: int) -> tuple[Faces, Parts]:
@@ -165,9 +151,7 @@ def _split_by_list(
     """With `papers_set`, a list of ten folds only sets thresholds, and all with two photos are painted."""
     listed, paths = pair_list.pairs, {path for pair in pair_list.pairs for path in pair[:2]}
     photo_of = match_photos(paths, list(source.people))
-    found = [
-        ListedPair(photo_of[a], photo_of[b], same) for a, b, same in listed if a in photo_of and b in photo_of
-    ]
+    found = [ListedPair(photo_of[a], photo_of[b], same) for a, b, same in listed if {a, b} <= photo_of.keys()]
     if not any(pair.same for pair in found):
         raise InputError(
             f"{pair_list.path} names photos that are not in {source.folder}, such as "
@@ -175,11 +159,8 @@ def _split_by_list(
         )
     owner_of = source.people if source.identity_file else owners_by_list(list(source.people), found)
     wanted, folds, photos = set(photo_of.values()), fold_numbers(listed), Counter(source.people.values())
-    if (
-        papers_set := papers_set
-        and folds is not None
-        and all(owner_of.get(name) == source.people[name] != "" for name in wanted)
-    ):
+    agree_with_folders = all(owner_of.get(name) == source.people[name] != "" for name in wanted)
+    if papers_set := papers_set and folds is not None and agree_with_folders:
         wanted |= {name for name, person in source.people.items() if person and photos[person] > 1}
     # A photo of no known person is whoever the list's matches make it.
     people = {
@@ -189,23 +170,21 @@ def _split_by_list(
     faces = prepare_source(source._replace(people=people), preparation)
 
     index_of = {name: index for index, name in enumerate(faces.names)}
-    first, second = np.array(
-        [[index_of.get(photo_of.get(path, ""), -1) for path in pair[:2]] for pair in listed]
-    ).T
+    index_of_path = {path: index_of.get(photo_of.get(path, ""), -1) for path in paths}
+    first, second = np.array([(index_of_path[a], index_of_path[b]) for a, b, _ in listed]).T
     same = np.array([pair.same for pair in listed])
     pairs = Pairs(first, second, same, np.array(folds or np.arange(len(listed)) % FOLDS))
     pairs = pairs.take((first >= 0) & (second >= 0))
     faces = replace(faces, people=link(faces.people, zip(*pairs.matching[:2], strict=True)))
-    if not people_known:
-        faces = replace(faces, people=link_copies(faces))
     original = exact_originals(faces)
     distinct = pairs.take(original[pairs.first] != original[pairs.second])
 
     notes = []
     if not people_known:
+        faces = replace(faces, people=link_copies(faces))
         notes.append(
             "Who is who is known only from the list's matches and from copies of a photo, so one person may "
-            "count as several. A folder a person, or an identity file, would settle it."
+            "count as several. An identity file, or a folder for each person, would settle it."
         )
     if lost := len(listed) - len(pairs.same):
         notes.append(f"Pairs left out for a missing or unusable photo: {lost:,} of {len(listed):,}.")
@@ -216,9 +195,7 @@ def _split_by_list(
         painted = drawn.matching.first[drawn.matching.first != drawn.matching.second]
         drawn = drawn.take(np.isin(drawn.first, painted) & np.isin(drawn.second, painted))
         parts = Parts(distinct, drawn, drawn, drawn, "nothing")
-        notes.append(
-            f"As in the paper, everybody with two photos is painted. {PAIRS.name} sets the thresholds."
-        )
+        notes.append("As in the paper, everybody with two photos is painted. pairs.txt sets the thresholds.")
     elif protocol == "paper" and distinct.same.any():
         parts = Parts(distinct, distinct, distinct, distinct, "nothing")
     elif by_list := split_listed(faces, distinct, folded=folds is not None):
@@ -227,13 +204,11 @@ def _split_by_list(
         if not people_known and parts.by == "person" and len(paths) > 1.9 * len(listed):
             raise InputError(
                 f"--faces {source.given} does not say who is who, since each pair has photos of its own, "
-                "so test people could be search people too. Give a folder a person, put an identities.csv "
-                "of 'photo,person' rows among the photos, or use --protocol paper, which holds nobody out."
+                "so test people could be search people too. Put each person's photos in a folder of their "
+                "own, add an identities.csv of 'photo,person' rows, or use --protocol paper (in-sample)."
             )
     else:
-        notes.append(
-            f"{pair_list.path.name} has too few people to split, so pairs were drawn from its photos."
-        )
+        notes.append(f"{pair_list.path.name} has too few people to split, so new pairs were drawn.")
         parts = split_drawn(faces, seed, everybody=protocol == "paper")
     return faces, parts._replace(notes=(*notes, *parts.notes))
 

@@ -16,11 +16,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def count_workers() -> int:
-    """One for each core, where memory allows."""
-    return max(1, min(cv2.getNumberOfCPUs(), psutil.virtual_memory().available // WORKER_BYTES))
-
-
 def map_in_batches(
     label: str, function: Callable[[Item], Result], items: dict[str, Item]
 ) -> Iterator[dict[str, Result]]:
@@ -28,7 +23,8 @@ def map_in_batches(
     keys = list(items)
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(count_workers())
+    workers = min(cv2.getNumberOfCPUs(), psutil.virtual_memory().available // WORKER_BYTES)
+    pool = ThreadPoolExecutor(max(workers, 1))
 
     def submit(start: int) -> dict[str, Future[Result]]:
         return {key: pool.submit(function, items[key]) for key in keys[start : start + _BATCH]}

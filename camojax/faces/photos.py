@@ -19,7 +19,7 @@ MAX_PIXELS = 210_000_000  # phones go up to 200 million
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")  # and HEIF, which Pillow lacks
 # Pillow reads none of these, or only the small preview inside. They are listed so that none is missed.
 UNREADABLE_SUFFIXES = tuple(".jxl .dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw".split())  # noqa: SIM905
-_END_OF_JPEG = b"\xff\xd9"
+_JPEG_ENDINGS = (b"\xff\xd9", b"\xaa" * 256 + b"\xff\xd9")  # the end marker alone, and after padding
 
 PQ, HLG = 16, 18  # transfer functions, as H.273 numbers them
 WHITE_NITS = 203  # diffuse white (BT.2408). Brighter highlights are clipped
@@ -116,9 +116,7 @@ def _decode_unended_jpeg(data: bytes, least_side: int | None) -> Photo | None:
     """A JPEG that lacks only its end marker. If pixels were missing too, what follows would change them."""
     if not data.startswith(b"\xff\xd8"):
         return None
-    plain, padded = (
-        _decode(io.BytesIO(data + pad + _END_OF_JPEG), least_side) for pad in (b"", b"\xaa" * 256)
-    )
+    plain, padded = (_decode(io.BytesIO(data + end), least_side) for end in _JPEG_ENDINGS)
     is_filled_in = (plain[[0, 0, -1, -1], [0, -1, 0, -1]] == 128).all(axis=1).any()  # libjpeg's grey
     return plain if np.array_equal(plain, padded) and not is_filled_in else None
 
@@ -162,15 +160,13 @@ def to_srgb(photo: Photo, primaries: int, transfer: int) -> Photo:
     if transfer not in (PQ, HLG):
         return photo
     levels = np.linspace(0, 1, 256)
-    light = (
-        _pq_nits(levels) / WHITE_NITS if transfer == PQ else _hlg_light(levels) / _hlg_light(np.array(0.75))
-    )
+    curve, white = (_pq_nits, WHITE_NITS) if transfer == PQ else (_hlg_light, _hlg_light(np.array(0.75)))
+    light = curve(levels) / white
     matrix, result = np.array(_TO_SRGB.get(primaries, np.eye(3))).T, np.empty_like(photo)
     for row, pixels in enumerate(photo):  # whole, a large photo would take gigabytes as floats
         linear = (light[pixels] @ matrix).clip(0, 1)
-        result[row] = (
-            255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055) + 0.5
-        )
+        encoded = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+        result[row] = 255 * encoded + 0.5
     return result
 
 

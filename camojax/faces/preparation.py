@@ -26,7 +26,7 @@ from camojax.faces.folders import png_names
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.photos import UnusablePhoto, photo_size, read_photo
 from camojax.faces.portraits import ALIGNED_LIKENESS, likeness
-from camojax.files.downloads import Asset, fetch, find_on_disk
+from camojax.files.downloads import fetch, find_on_disk
 from camojax.files.hashing import hash_file, hash_values
 from camojax.files.locations import user_path
 from camojax.files.store import open_store
@@ -69,9 +69,7 @@ class Preparation:
         if self.masks is not None and not user_path(self.masks).is_dir():
             raise InputError(f"--masks {self.masks} is not a folder: check the path.")
         if self.detector is not None and not user_path(self.detector).is_file():
-            raise InputError(
-                f"--detector {self.detector} is not a file: give a RetinaFace or SCRFD ONNX file."
-            )
+            raise InputError(f"--detector {self.detector} is not a file: give a RetinaFace or SCRFD model.")
         if self.parser is not None:
             split_parser(self.parser)
 
@@ -96,12 +94,12 @@ class FacePreprocessor:
         detector = user_path(preparation.detector) if preparation.detector else None
         if detector is None and self._mostly_photos:
             small = " If these pictures are aligned crops, pass --aligned." if scores else ""
-            _fetch_or_explain(YUNET, small)
+            fetch(YUNET, small)
         self._checks_crops = not preparation.aligned and bool(detector or find_on_disk(YUNET))
 
         kind = "parser" if preparation.parser else "files" if preparation.masks else preparation.skin
         if kind == "mesh" or (kind is None and self._mostly_photos):
-            _fetch_or_explain(MESH_MODEL, " --skin drawn needs no mesh.")
+            fetch(MESH_MODEL, " --skin drawn needs no mesh.")
         self.mesh_model = None if kind == "drawn" else find_on_disk(MESH_MODEL)
         self.mask_kind = kind or ("mesh" if self.mesh_model else "drawn")
 
@@ -115,7 +113,7 @@ class FacePreprocessor:
         self._lock = threading.Lock()
         self._detector: Detector | InputError | None = None
         self._parser: Parser | None = None
-        self._find_mesh = MeshFinder(self.mesh_model) if self.mesh_model else None
+        self._find_mesh = MeshFinder() if self.mesh_model else None
         self._drawn = drawn_mask()
 
     def prepare(self, path: Path, mask_file: Path | None) -> bytes | str:
@@ -202,13 +200,6 @@ def _likeness(path: Path) -> float:
         return ALIGNED_LIKENESS  # a damaged file is evidence of neither kind
 
 
-def _fetch_or_explain(asset: Asset, other_cure: str) -> None:
-    try:
-        fetch(asset)
-    except InputError as error:
-        raise InputError(f"{error}{other_cure}") from None
-
-
 def prepare_files(
     paths: Sequence[Path],
     preparation: Preparation = Preparation(),
@@ -234,12 +225,10 @@ def prepare_files(
     kept: list[int] = []
     skipped: dict[str, str] = {}
     with open_store("faces", "faces") as store:
-        todo = {key: index for index, key in enumerate(keys) if key not in store}
+        todo = {key: (paths[index], masks[index]) for index, key in enumerate(keys) if key not in store}
         # Other failures are cheap to find again, and their cause may pass.
         passing: dict[str, str] = {}
-        for batch in map_in_batches(
-            "Preparing faces", lambda i: preprocessor.prepare(paths[i], masks[i]), todo
-        ):
+        for batch in map_in_batches("Preparing faces", lambda job: preprocessor.prepare(*job), todo):
             passing |= {key: why for key, why in batch.items() if isinstance(why, str) and why != NO_FACE}
             store.put({key: value for key, value in batch.items() if key not in passing})
         for index, key in enumerate(keys):

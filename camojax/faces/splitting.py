@@ -19,6 +19,7 @@ from camojax.types import Indices
 PART_OF_FOLD = np.array([0, 0, 0, 0, 0, 0, 0, 1, 2, 2])  # search, validation, test
 LEAST_PEOPLE = 3  # one for each part
 SHARED_ANCHORS = "With so few photos, the search saw the report's photos as anchors. Give six or more."
+_ONE_PHOTO = "The search and the report use the same photo, so the rates are in-sample. Give six or more."
 _LEAST_STRANGERS = 100  # pairs of two people to draw for each part
 
 
@@ -55,11 +56,8 @@ def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
     if folded:
         part = PART_OF_FOLD[pairs.fold]
         part_of[first], part_of[second] = part, part
-        if (
-            (part_of[first] == part).all()
-            and (part_of[second] == part).all()
-            and len({*part[pairs.same]}) == 3
-        ):
+        keeps_people_apart = (part_of[first] == part).all() and (part_of[second] == part).all()
+        if keeps_people_apart and len({*part[pairs.same]}) == 3:
             return Parts(pairs, pairs.take(part == 0), pairs.take(part == 1), pairs.take(part == 2), "fold")
         notes = ("The list's folds share people or lack usable pairs, so the split is by person instead.",)
     matched = np.unique(first[pairs.same])
@@ -117,10 +115,7 @@ def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Pa
         # Two or three photos: the last is never painted in the search, and shares its anchor.
         spare = [album for album in albums if len(album) > 1]
         if not spare:
-            note = (
-                "The search and the report use the same photo, so the rates are in-sample. Give six or more."
-            )
-            return Parts(pairs, pairs, pairs, pairs, "nothing", (note,))
+            return Parts(pairs, pairs, pairs, pairs, "nothing", (_ONE_PHOTO,))
         held = np.isin(pairs.first, [album[-1] for album in spare])
         search = choose = pairs.take(~held)
         report = pairs.take(held)
@@ -154,16 +149,12 @@ def _draw_pairs(albums: Sequence[Indices], random: np.random.Generator) -> Pairs
     painted = np.concatenate(circles)
     anchors = np.concatenate([np.roll(circle, 1) for circle in circles])
     owner = np.repeat(np.arange(len(albums)), [len(album) for album in albums])
-    draws = random.integers(max(len(painted), 1), size=(max(len(painted), _LEAST_STRANGERS), 2))[
-        : len(painted) ** 2
-    ]
+    count = len(painted)
+    draws = random.integers(max(count, 1), size=(max(count, _LEAST_STRANGERS), 2))[: count**2]
     draws = np.unique(np.sort(draws[owner[draws[:, 0]] != owner[draws[:, 1]]], axis=1), axis=0)
-    first, second = (
-        np.concatenate([painted, painted[draws[:, 0]]]),
-        np.concatenate([anchors, painted[draws[:, 1]]]),
-    )
+    first, second = np.concatenate([np.column_stack([painted, anchors]), painted[draws]]).T
     order = np.arange(len(first))
-    return Pairs(first, second, order < len(painted), order % FOLDS)
+    return Pairs(first, second, order < count, order % FOLDS)
 
 
 def _join(parts: Sequence[Pairs]) -> Pairs:

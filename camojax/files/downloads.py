@@ -47,7 +47,7 @@ def find_on_disk(asset: Asset) -> Path | None:
     return cached if cached.is_file() and hash_file(cached) == asset.sha256 else None
 
 
-def fetch(asset: Asset) -> Path:
+def fetch(asset: Asset, other_cure: str = "") -> Path:
     """The asset's file, downloaded if need be."""
     if found := find_on_disk(asset):
         return found
@@ -68,9 +68,8 @@ def fetch(asset: Asset) -> Path:
             failures.append(f"{url} sent a file with the wrong sha256, which was discarded.")
         else:
             return path
-    raise InputError(
-        f"{' '.join(failures)} Try again, or put {asset.name} in the folder that CAMOJAX_ASSETS names."
-    )
+    cure = f"Try again, or put {asset.name} in the folder that CAMOJAX_ASSETS names.{other_cure}"
+    raise InputError(" ".join([*failures, cure]))
 
 
 def _download(name: str, url: str, temporary: str, _: object) -> None:

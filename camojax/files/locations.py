@@ -44,4 +44,4 @@ def user_path(typed: str | os.PathLike[str]) -> Path:
     except RuntimeError:
         if path.exists():
             return path
-        raise InputError(f"{typed} is in nobody's home folder: for your own, start it with ~/") from None
+        raise InputError(f"{typed} names an unknown user's home: for your own, start it with ~/") from None

@@ -56,7 +56,8 @@ def claim_output(
             cleanup.enter_context(_locked(folder))
             _require_free(folder, owner, record)
             if _holds_files(folder) or (folder / UNFINISHED).exists():
-                _remove_partial_files(folder)
+                for leftover in list(folder.rglob(f"{PARTIAL}*")):
+                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
             if private:
                 make_private(folder)
             if not (record and (folder / record).exists()):
@@ -168,8 +169,3 @@ def _locked(folder: Path) -> Iterator[None]:
         with suppress(OSError):  # on Windows it is open, and the release removes it
             (folder / LOCK).unlink()
         lock.release()
-
-
-def _remove_partial_files(folder: Path) -> None:
-    for leftover in list(folder.rglob(f"{PARTIAL}*")):
-        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)

@@ -40,12 +40,10 @@ def cross_person_similarities(embeddings: Embeddings, people: Indices) -> Simila
     """The cosine of every pair of faces of different people, once."""
     order = np.argsort(people, kind="stable")
     embeddings, people = embeddings[order], people[order]
-    blocks = [
-        (embeddings[start : start + 512] @ embeddings[start:].T)[
-            people[start : start + 512, None] < people[start:]
-        ]
-        for start in range(0, len(people), 512)
-    ]
+    blocks = []
+    for start in range(0, len(people), 512):
+        rows = slice(start, start + 512)
+        blocks.append((embeddings[rows] @ embeddings[start:].T)[people[rows, None] < people[start:]])
     return np.concatenate(blocks)
 
 

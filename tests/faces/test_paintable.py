@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, view
+from camojax.faces.alignment import TEMPLATE, USUAL_EYE_DISTANCE, view
 from camojax.faces.detection.masks import drawn_mask, mesh_mask, paintable_mask, paintable_masks, too_turned
 from camojax.faces.detection.mesh import yaw
 from camojax.faces.portraits import vary_portraits
 from tests.toy_heads import toy_mesh
 
-PIXEL_MM = USUAL_EYE_DISTANCE / EYE_PIXELS
+PIXEL_MM = USUAL_EYE_DISTANCE / np.linalg.norm(TEMPLATE[1] - TEMPLATE[0])
 
 
 def gap_to_the_eyes(skin, paintable):

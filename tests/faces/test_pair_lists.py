@@ -1,8 +1,7 @@
 import pytest
 
 from camojax.errors import InputError
-from camojax.faces.datasets.lists import ListedPair, fold_numbers, match_photos, read_pair_list
-from camojax.faces.datasets.sources import read_list
+from camojax.faces.datasets.lists import ListedPair, fold_numbers, match_photos, read_list
 
 LFW = [("Ann/Ann_0001", "Ann/Ann_0012", True), ("Ann/Ann_0002", "Bé/Bé_0003", False)]
 PATHS = [("a b/1.jpg", "a b/2.jpg", True), ("a b/1.jpg", "c/1.jpg", False)]
@@ -12,7 +11,7 @@ PATHS = [("a b/1.jpg", "a b/2.jpg", True), ("a b/1.jpg", "c/1.jpg", False)]
 def read(tmp_path):
     def read(text):
         (tmp_path / "pairs.txt").write_bytes(text.encode())
-        return read_pair_list(tmp_path / "pairs.txt")
+        return read_list(tmp_path / "pairs.txt").pairs
 
     return read
 

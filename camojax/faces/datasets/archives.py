@@ -9,7 +9,8 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ import numpy as np
 from filelock import FileLock
 
 from camojax.errors import InputError
-from camojax.faces.folders import MAX_DEPTH, MAX_FILES
+from camojax.faces.folders import MAX_DEPTH, MAX_FILES, PREPARED_RECORD, is_photo
 from camojax.files.downloads import Asset, fetch
-from camojax.files.locations import cache_folder, make_private, make_private_folder
+from camojax.files.hashing import hash_file
+from camojax.files.locations import cache_folder, make_private, make_private_folder, user_path
 from camojax.files.writing import PARTIAL
 
-MAX_BYTES = 32 * 2**30
+MAX_BYTES, MAX_PACK_BYTES = 32 * 2**30, 2 * 2**30
+_LIST_ENDINGS = (".txt", ".csv", ".list", PREPARED_RECORD)
 _MOST_SWELLING = 50  # photos barely compress
 
 PHOTOS = Asset(
@@ -37,11 +40,34 @@ PAIRS = Asset(
     "ea42330c62c92989f9d7c03237ed5d591365e89b3e649747777b70e692dc1592",
 )
 
-MAX_PACK_BYTES = 2 * 2**30
+
+def find_folder(faces: str | Path) -> Path:
+    """Returns the folder that holds the photos. An archive is first unpacked in the cache.
+
+    The word `lfw` means the download, unless the working folder has a folder of that name.
+    """
+    path = user_path(faces)
+    if str(faces).lower() == "lfw" and not path.is_dir():
+        return _unpack_once(cache_folder("lfw") / PHOTOS.sha256[:16], _unpack_lfw)
+    unpack = {".bin": _unpack_pack, ".zip": _unzip}.get(path.suffix.lower())
+    if not (unpack and path.is_file()):
+        return path
+    return _unpack_once(cache_folder("unpacked") / hash_file(path)[:32], functools.partial(unpack, path))
 
 
-def unpack_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """Returns `folder`, which `fill` writes the first time. It is private, and whole or absent."""
+@contextmanager
+def naming_archive(faces: str | Path, folder: Path) -> Iterator[None]:
+    """Makes refusals name the user's archive, in place of the cache's folder where it was unpacked."""
+    try:
+        yield
+    except InputError as error:
+        if folder == user_path(faces):
+            raise
+        raise InputError(str(error).replace(str(folder), str(faces))) from None
+
+
+def _unpack_once(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """Has `fill` write `folder` once, privately and atomically. Returns it, or the one folder within it."""
     scratch = folder.with_name(PARTIAL + folder.name)
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():
@@ -54,10 +80,11 @@ def unpack_once(folder: Path, fill: Callable[[Path], None]) -> Path:
                 scratch.rename(folder)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
-    return folder
+    inside = list(folder.iterdir())
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
 
 
-def require_room(archive: Path, sizes: list[int], folder: Path) -> None:
+def _require_room(archive: Path, sizes: list[int], folder: Path) -> None:
     """Refuses an archive whose files, of these sizes, are too many or too large to unpack in `folder`."""
     most = min(MAX_BYTES, max(_MOST_SWELLING * archive.stat().st_size, 2**26))
     if len(sizes) > MAX_FILES or sum(sizes) > most:
@@ -69,14 +96,17 @@ def require_room(archive: Path, sizes: list[int], folder: Path) -> None:
         raise InputError(f"{archive} needs {sum(sizes) >> 20:,} MiB in {folder.parent}: move CAMOJAX_CACHE.")
 
 
-def unzip(archive: Path, folder: Path, is_wanted: Callable[[str], bool]) -> None:
+def _unzip(archive: Path, folder: Path) -> None:
     """Extracts the wanted files. `zipfile` keeps each inside `folder` and to its stated size."""
     try:
         with _open_zip(archive) as files:
+            members = []
             for member in files.infolist():
                 member.filename = member.filename.replace("\\", "/")  # as old PowerShell writes them
-            members = [each for each in files.infolist() if not each.is_dir() and is_wanted(each.filename)]
-            require_room(archive, [member.file_size for member in members], folder)
+                is_wanted = is_photo(member.filename) or member.filename.lower().endswith(_LIST_ENDINGS)
+                if is_wanted and not member.filename.startswith("__MACOSX/"):
+                    members.append(member)
+            _require_room(archive, [member.file_size for member in members], folder)
             if any(member.filename.count("/") > MAX_DEPTH for member in members):
                 raise InputError(f"{archive} has folders more than {MAX_DEPTH} deep: give a flatter one.")
             files.extractall(folder, members)
@@ -95,26 +125,18 @@ def _open_zip(archive: Path) -> zipfile.ZipFile:
         return zipfile.ZipFile(archive)
 
 
-def fetch_lfw() -> Path:
-    """A folder of the cache with a folder a person and pairs.txt. It appears whole or not at all."""
-    return unpack_once(cache_folder("lfw") / PHOTOS.sha256[:16], _unpack)
-
-
-def _unpack(folder: Path) -> None:
+def _unpack_lfw(folder: Path) -> None:
     pairs, archive = fetch(PAIRS), fetch(PHOTOS)
     with tarfile.open(archive) as files:
         files.extraction_filter = getattr(tarfile, "data_filter", None)  # since Python 3.11.4
         files.extractall(folder)
-    for person in (folder / "lfw").iterdir():
-        person.rename(folder / person.name)
-    (folder / "lfw").rmdir()
-    (folder / PAIRS.name).write_bytes(pairs.read_bytes())
+    shutil.copyfile(pairs, folder / "lfw" / PAIRS.name)
 
 
-def unpack_pack(pack: Path, folder: Path) -> None:
+def _unpack_pack(pack: Path, folder: Path) -> None:
     """Writes numbered photos and a pairs.txt."""
     photos, labels = _read_pack(pack)
-    require_room(pack, [len(photo) for photo in photos], folder)
+    _require_room(pack, [len(photo) for photo in photos], folder)
     for number, photo in enumerate(photos):
         (folder / f"{number:06}.jpg").write_bytes(photo)  # photos are read by content, whatever the suffix
     rows = (f"{2 * n:06}.jpg {2 * n + 1:06}.jpg {same:d}\n" for n, same in enumerate(labels))
@@ -123,9 +145,7 @@ def unpack_pack(pack: Path, folder: Path) -> None:
 
 def _read_pack(pack: Path) -> tuple[list[bytes], list[bool]]:
     if pack.stat().st_size > MAX_PACK_BYTES:
-        raise InputError(
-            f"{pack} is larger than {MAX_PACK_BYTES >> 30} GiB: check that it is a pack of pairs."
-        )
+        raise InputError(f"{pack} is larger than {MAX_PACK_BYTES >> 30} GiB: check that it is a pack.")
     data = pack.read_bytes()
     try:
         # The unpickler would allocate whatever lengths and memo sizes the file claims.
@@ -166,6 +186,8 @@ class _Array:
 
 
 class _DataUnpickler(pickle.Unpickler):
+    """Runs no code that a pack names. Bytes, and the NumPy arrays that hold them, are rebuilt here."""
+
     def find_class(self, module: str, name: str) -> Any:
         match module.partition(".")[0], name:
             case "_codecs", "encode":  # Python 3's bytes in protocol 2. Cached, since a text can be reused

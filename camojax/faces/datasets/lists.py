@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from camojax.errors import InputError
 from camojax.faces.folders import SUFFIXES, plain_name, without_suffix, wrapper
-from camojax.files.reading import Row, read_rows
+from camojax.files.reading import Row, plain_label, read_rows
 
 _NUMBER = re.compile(r"(-?\d{1,9})([.,]0+)?")
 _END_OF_PATH = re.compile(rf"(\.(?:{'|'.join(SUFFIXES)}))\s+", re.IGNORECASE)
@@ -23,7 +23,24 @@ _LABEL_HEADINGS = (
     *("same", "issame", "sameperson", "sameid", "sameidentity", "match", "ismatch", "genuine", "isgenuine"),
     *("label", "target", "class", "y"),
 )
+_PERSON_HEADINGS = "identity person subject participant personid label class id name".split()  # noqa: SIM905
 _OPPOSITE_HEADINGS = ("different", "isdifferent", "diff", "mismatch", "impostor", "imposter", "isimpostor")
+
+
+class ListedPair(NamedTuple):
+    first: str
+    second: str
+    same: bool
+
+
+class PairList(NamedTuple):
+    path: Path
+    pairs: list[ListedPair]
+
+
+class Identities(NamedTuple):
+    path: Path
+    people: dict[str, str]  # by the photo's path as the file gives it
 
 
 class ListFile(NamedTuple):
@@ -50,7 +67,16 @@ class ListFile(NamedTuple):
         return InputError(f"{self.path}, line {row.line}: {' '.join(row.cells)[:100]!r} {complaint}")
 
 
-def read_list_file(path: Path) -> ListFile:
+def read_list(path: Path) -> PairList | Identities:
+    """What `--pairs` names."""
+    if path.is_dir():
+        return PairList(path, _read_cfp(path))
+    file = _read_list_file(path)
+    people = _read_identities(file)
+    return Identities(path, people) if people else PairList(path, _parse_pairs(file))
+
+
+def _read_list_file(path: Path) -> ListFile:
     """Cells may also be parted by spaces. Comments, titles and repeats of the header are left out."""
     above: list[tuple[list[str], bool]] = []  # each row's headings, and whether it was a single cell
     rows: list[Row] = []
@@ -73,9 +99,7 @@ def read_list_file(path: Path) -> ListFile:
 def find_files(folder: Path, names: Sequence[str], pattern: str) -> list[Path]:
     """Files whose lower-case names match, in the folder, or in one between it and the people's."""
     inner = Path(wrapper(names))
-    levels = (
-        folder / level for level in (*reversed(inner.parents), inner, Path("Anno"))
-    )  # the last is CelebA's
+    levels = (folder / level for level in (*reversed(inner.parents), inner, "Anno"))  # the last is CelebA's
     files = (path for level in levels if level.is_dir() for path in sorted(level.iterdir(), reverse=True))
     return [path for path in files if re.fullmatch(pattern, path.name.lower()) and path.is_file()]
 
@@ -100,9 +124,7 @@ def match_photos(listed: Collection[str], names: Sequence[str]) -> dict[str, str
     matches = {}
     for path in listed:
         tails = _tails(path.replace("\\", "/").removeprefix("./"))
-        found = (
-            exact.get(tail) or known.get(tail.casefold()) or known.get(plain_name(tail)) for tail in tails
-        )
+        found = (exact.get(end) or known.get(end.casefold()) or known.get(plain_name(end)) for end in tails)
         last_resort = shortened.get(_numbered(path) if path.isdecimal() else plain_name(tails[0]))
         if photo := next(filter(None, found), last_resort):
             matches[path] = photo
@@ -149,9 +171,8 @@ def _split(cells: list[str]) -> list[str]:
     is_numbered = any(as_number(word) is not None for word in words) and not path_columns(words)  # as LFW's
     if len(filled) > 2 or (len(filled) == 2 and not (is_numbered or any(map(_END_OF_PATH.search, filled)))):
         return cells
-    ends_in_label = (
-        len(parts) > 1 and not path_columns(parts[-1:]) and (len(parts) == 2 or " " not in parts[-1])
-    )
+    *paths, label = parts
+    ends_in_label = paths and not path_columns([label]) and (len(paths) == 1 or " " not in label)
     starts_with_number = len(parts) > 2 and as_number(words[0]) is not None and path_columns(words[1:2])
     return parts if ends_in_label and not starts_with_number else words
 
@@ -169,20 +190,28 @@ def _is_heading(raw: list[str], words: list[str]) -> bool:
     return (is_sentence and not all(numbers)) or not any(numbers) or (all(numbers) and len(words) <= 2)
 
 
-class ListedPair(NamedTuple):
-    first: str
-    second: str
-    same: bool
+def _read_identities(file: ListFile) -> dict[str, str] | None:
+    """The person of each path in a file of `photo person` rows, such as CelebA's. None for a pair list."""
+    if not file.has_one_photo_a_row or _has_two_line_pairs(file):
+        return None
+    column, people = file.column(_PERSON_HEADINGS), dict[str, str]()
+    first = file.rows[0].cells
+    has_header = any(re.search("file|photo|im(g|age)|path", file.heading(n)) for n in path_columns(first))
+    if column is None and (has_header or sum(map(bool, first)) > 2):
+        raise InputError(f"{file.path} has no column of people: name it 'person' in a header row.")
+    for row in file.rows:
+        found = photo_and_label(row, column)
+        if found is None:
+            raise file.error(row, "is not a photo and its person. Write it as 'ann/1.jpg Ann'.")
+        path, person = found[0], re.sub(r"^(\d+)[.,]0+$", r"\1", plain_label(found[1]))
+        if people.setdefault(path, person) != person:
+            raise file.error(row, "gives a second person for that photo. Delete one row.")
+    return people
 
 
-def read_pair_list(path: Path) -> list[ListedPair]:
-    """The pairs in a list file, or in a folder of CFP's protocol."""
-    return _read_cfp(path) if path.is_dir() else parse_pairs(read_list_file(path))
-
-
-def parse_pairs(file: ListFile) -> list[ListedPair]:
+def _parse_pairs(file: ListFile) -> list[ListedPair]:
     """Raises `InputError` for a row that is no pair, and for a list without a pair of one person."""
-    pairs = _two_line_pairs(file) if has_two_line_pairs(file) else _one_line_pairs(file)
+    pairs = _two_line_pairs(file) if _has_two_line_pairs(file) else _one_line_pairs(file)
     if not any(pair.same for pair in pairs):
         raise InputError(
             f"{file.path} holds no pair of one person: give a list with rows such as 'a/1.jpg a/2.jpg 1'."
@@ -198,7 +227,7 @@ def fold_numbers(pairs: Sequence[ListedPair]) -> list[int] | None:
     return [index // (2 * runs[0]) for index in range(len(pairs))]
 
 
-def has_two_line_pairs(file: ListFile) -> bool:
+def _has_two_line_pairs(file: ListFile) -> bool:
     """Tells CALFW's rows of a photo and a fold, of which half are 0, from those of an identity file."""
     if not file.has_one_photo_a_row:
         return False
@@ -313,9 +342,7 @@ def _read_cfp(folder: Path) -> list[ListedPair]:
     real = folder.resolve()
     if not folds or real.name.upper() not in ("FF", "FP"):
         raise InputError(f"--pairs {folder} is a folder: give a list, or CFP's Protocol/Split/FF or FP.")
-    firsts, seconds = (
-        _read_cfp_photos(real.parent.parent / f"Pair_list_{pose}.txt") for pose in real.name.upper()
-    )
+    firsts, seconds = (_cfp_photos(real.parents[1] / f"Pair_list_{pose}.txt") for pose in real.name.upper())
     pairs = []
     for path in (fold / name for fold in folds for name in ("same.txt", "diff.txt")):
         for line, cells in read_rows(path):
@@ -323,12 +350,10 @@ def _read_cfp(folder: Path) -> list[ListedPair]:
                 case [first, second] if first in firsts and second in seconds:
                     pairs.append(ListedPair(firsts[first], seconds[second], path.stem == "same"))
                 case _:
-                    raise InputError(
-                        f"{path}, line {line}: write two numbers from CFP's Pair_list files, as 5,1."
-                    )
+                    raise InputError(f"{path}, line {line}: write two numbers from CFP's Pair_list files.")
     return pairs
 
 
-def _read_cfp_photos(path: Path) -> dict[int | None, str]:
+def _cfp_photos(path: Path) -> dict[int | None, str]:
     rows = (" ".join(row.cells).partition(" ") for row in read_rows(path))
     return {int(number): photo.strip() for number, _, photo in rows if number.isdecimal()}

@@ -4,34 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from camojax.errors import InputError
 from camojax.faces.datasets.lists import (
     ListedPair,
-    ListFile,
-    has_two_line_pairs,
-    path_columns,
-    photo_and_label,
 )
 from camojax.faces.folders import without_suffix, wrapper
-from camojax.files.reading import plain_label
 
 # Folders above the people's: the parts of a data set, and RFW's groups.
-_PART = re.compile(
-    r"(.*[\W_])?(train|training|test|testing|val|valid|validation|dev|eval)([\W_]?(set|data))?"
-)
+_PART = re.compile(r"(.*[\W_])?(train(ing)?|test(ing)?|val|valid|validation|dev|eval)([\W_]?(set|data))?")
 _GROUPS = {"african", "asian", "caucasian", "indian"}
 _NAME_IN_FILE = re.compile(r"\d+_([^_]+)_\d+_[mf]|(.+)[_ -]\d+")  # AgeDB's; LFW's, CALFW's and CPLFW's
-_PERSON_HEADINGS = (
-    "identity",
-    "person",
-    "subject",
-    "participant",
-    "personid",
-    "label",
-    "class",
-    "id",
-    "name",
-)
 _SLIPS = 0.1  # the share of a list's pairs that may disagree with its names
 
 
@@ -70,27 +51,6 @@ def owners_by_list(names: Sequence[str], pairs: Sequence[ListedPair]) -> dict[st
         if 2 * sum(folder in groups for folder in owner.values()) > len(owner):  # then so are the rest
             groups = set(owner.values())
         depth = {name: level + (owner[name] in groups) for name, level in depth.items()}
-
-
-def read_identities(file: ListFile) -> dict[str, str] | None:
-    """The person of each path in a file of `photo person` rows, such as CelebA's. None for a pair list."""
-    if not file.has_one_photo_a_row or has_two_line_pairs(file):
-        return None
-    column, people = file.column(_PERSON_HEADINGS), dict[str, str]()
-    first = file.rows[0].cells
-    has_header = any(re.search("file|photo|im(g|age)|path", file.heading(n)) for n in path_columns(first))
-    if column is None and (has_header or sum(map(bool, first)) > 2):
-        raise InputError(f"{file.path} has no column of people: name it 'person' in a header row.")
-    for row in file.rows:
-        found = photo_and_label(row, column)
-        if found is None:
-            raise file.error(
-                row, "is not a photo and its person. Write 'ann/1.jpg Ann', or '000001.jpg 2880'."
-            )
-        path, person = found[0], re.sub(r"^(\d+)[.,]0+$", r"\1", plain_label(found[1]))
-        if people.setdefault(path, person) != person:
-            raise file.error(row, "gives a second person for that photo. Delete one row.")
-    return people
 
 
 def _are_groups(folders: set[str]) -> bool:

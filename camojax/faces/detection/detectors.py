@@ -1,9 +1,7 @@
 """Finds faces in a photo that is turned any way, and aligns them."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -52,19 +50,6 @@ _MIRROR = np.array([[-1, 0, _CLOSE_SIDE - 1], [0, 1, 0], [0, 0, 1]])
 _LOG_LOCK = threading.Lock()
 
 
-@contextmanager
-def _without_opencv_warnings() -> Iterator[None]:
-    """OpenCV 5 warns about its own default target each time that it loads YuNet."""
-    log: Any = getattr(cv2.utils, "logging", cv2)  # it moved in OpenCV 4.13
-    with _LOG_LOCK:
-        level = log.getLogLevel()
-        log.setLogLevel(min(level, 2))  # errors only
-        try:
-            yield
-        finally:
-            log.setLogLevel(level)
-
-
 class Aligned(NamedTuple):
     crop: Crop
     transform: Transform  # from the photo to the crop
@@ -73,12 +58,16 @@ class Aligned(NamedTuple):
 class YuNet(threading.local):
     """The default `Detector`. OpenCV's networks hold state, so each thread gets its own."""
 
-    def __init__(self, model: Path | None = None, least_score: float = LEAST_SCORE) -> None:
-        weights = np.fromfile(model or fetch(YUNET), np.uint8)
-        with _without_opencv_warnings():
-            self._network = cv2.FaceDetectorYN.create(
-                "onnx", weights, weights[:0], (32, 32), least_score, _OVERLAP
-            )
+    def __init__(self, least_score: float = LEAST_SCORE) -> None:
+        weights, create = np.fromfile(fetch(YUNET), np.uint8), cv2.FaceDetectorYN.create
+        log: Any = getattr(cv2.utils, "logging", cv2)  # it moved in OpenCV 4.13
+        with _LOG_LOCK:
+            level = log.getLogLevel()
+            log.setLogLevel(min(level, 2))  # OpenCV 5 warns about its own default target at each load
+            try:
+                self._network = create("onnx", weights, weights[:0], (32, 32), least_score, _OVERLAP)
+            finally:
+                log.setLogLevel(level)
 
     def __call__(self, photo: Photo) -> Detections:
         self._network.setInputSize((photo.shape[1], photo.shape[0]))
@@ -182,9 +171,8 @@ def _turns_to_try(found: Found | None, detector: Detector) -> Sequence[int]:
 def _find_turned(photo: Photo, detector: Detector, as_given: Found | None) -> Found | None:
     """The central face at the turn that suits the photo best. `as_given` stands unless clearly beaten."""
     turns = _turns_to_try(as_given, detector)
-    rows = [
-        _central(found, photo.shape) for turn in turns if len(found := detect(photo, detector, float(turn)))
-    ]
+    at_each_turn = (detect(photo, detector, float(turn)) for turn in turns)
+    rows = [_central(found, photo.shape) for found in at_each_turn if len(found)]
     likeliest = [refine(photo, detector, row) for row in sorted(rows, key=lambda row: -row[14])[:2]]
     best = max(likeliest, key=lambda found: found.quality, default=None)
     if best is None or best.quality < _CONVINCING or (as_given and not _is_better(best, as_given)):

@@ -1,7 +1,6 @@
 """MediaPipe's 468-point face mesh, and its mean face."""
 
 import threading
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import cv2
@@ -47,8 +46,8 @@ _LANDMARKS = (RIGHT_EYE, LEFT_EYE, [4], [61], [291])  # the vertices around each
 class MeshFinder(threading.local):
     """Finds the mesh of an aligned crop. OpenCV's networks hold state, so each thread gets its own."""
 
-    def __init__(self, model: Path | None = None) -> None:
-        self._network = cv2.dnn.readNetFromTFLite(np.fromfile(model or fetch(MESH_MODEL), np.uint8))
+    def __init__(self) -> None:
+        self._network = cv2.dnn.readNetFromTFLite(np.fromfile(fetch(MESH_MODEL), np.uint8))
 
     def __call__(self, crop: Crop) -> Mesh:
         loose = warp(crop, _LOOSE, _SIDE, cv2.BORDER_REPLICATE)

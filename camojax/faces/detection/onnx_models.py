@@ -19,8 +19,7 @@ from camojax.types import CROP
 MAX_SIDE = 2048
 
 LEAST_SCORE = 0.5
-_STRIDES = (8, 16, 32)
-_PRIOR_SIDES = {8: (16, 32), 16: (64, 128), 32: (256, 512)}
+_PRIOR_SIDES = {8: (16, 32), 16: (64, 128), 32: (256, 512)}  # for each stride
 
 Parser: TypeAlias = Callable[[Photo, Transform], Mask]  # given the transform from the photo to its crop
 
@@ -103,16 +102,8 @@ def load_onnx_detector(path: Path) -> Detector:
 
 def _anchors(height: int, width: int) -> Float[np.ndarray, "anchors 4"]:
     """Each one's cell corner (x, y), stride and prior side: two a cell, row by row, finest first."""
-    return np.array(
-        [
-            (x, y, stride, side)
-            for stride in _STRIDES
-            for y in range(0, height, stride)
-            for x in range(0, width, stride)
-            for side in _PRIOR_SIDES[stride]
-        ],
-        float,
-    )
+    cells = [(x, y, s) for s in _PRIOR_SIDES for y in range(0, height, s) for x in range(0, width, s)]
+    return np.array([(x, y, stride, side) for x, y, stride in cells for side in _PRIOR_SIDES[stride]], float)
 
 
 def _by_width(outputs: list[np.ndarray]) -> dict[int, np.ndarray]:
@@ -156,14 +147,11 @@ def load_parser(spec: str) -> Parser:
     network = load_network("parser", path, free_side=512)
     shape = network.output_shapes[0]
     if network.height != network.width or len(shape) != 4 or shape[1] != _CLASSES or shape[2] != shape[3]:
-        raise InputError(
-            f"--parser {path} does not give {_CLASSES} square class maps, as {kind} does: check it."
-        )
+        raise InputError(f"--parser {path} does not give {_CLASSES} square class maps: give a {kind} model.")
 
     def parse(photo: Photo, transform: Transform) -> UInt8[np.ndarray, "112 112"]:
-        head = warp(
-            photo, view(_LEFT, _TOP, network.width / _HEAD) @ transform, network.width, cv2.BORDER_REPLICATE
-        )
+        to_head = view(_LEFT, _TOP, network.width / _HEAD) @ transform
+        head = warp(photo, to_head, network.width, cv2.BORDER_REPLICATE)
         classes = network.run((head / np.float32(255) - _MEAN) / _DEVIATION)[0][0].argmax(axis=0)
         skin = np.isin(classes, PAINTED_CLASSES[kind]) * np.uint8(255)
         return warp(skin, np.linalg.inv(view(_LEFT, _TOP, len(skin) / _HEAD)))
