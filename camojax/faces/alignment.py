@@ -1,4 +1,4 @@
-"""The five-point ArcFace alignment. Coordinates are (x, y), whole at the centres of pixels."""
+"""Aligns faces to ArcFace's five points. Coordinates are (x, y), and are whole at the centres of pixels."""
 
 from typing import TypeAlias
 
@@ -20,7 +20,7 @@ USUAL_EYE_DISTANCE = 63  # millimetres between an adult's pupils
 
 
 def fit_transform(landmarks: Landmarks) -> Transform:
-    """The least-squares similarity from a photo to the crop."""
+    """Fits the similarity transform from a photo to the crop, by least squares."""
     source, target = landmarks @ [1, 1j], TEMPLATE @ [1, 1j]
     centred = source - source.mean()
     turn = np.vdot(centred, target) / np.vdot(centred, centred)
@@ -29,22 +29,22 @@ def fit_transform(landmarks: Landmarks) -> Transform:
 
 
 def view(left: float, top: float, zoom: float) -> Transform:
-    """To a picture that starts at pixel (left, top) and is resized by `zoom`."""
+    """Returns the transform to a picture that starts at pixel (left, top) and is resized by `zoom`."""
     return np.array([[zoom, 0, (0.5 - left) * zoom - 0.5], [0, zoom, (0.5 - top) * zoom - 0.5], [0, 0, 1]])
 
 
 def zoom_of(transform: Transform) -> float:
-    """By how much a transform enlarges."""
+    """Returns the factor by which a transform enlarges."""
     return float(np.sqrt(abs(np.linalg.det(transform))))
 
 
 def move_points(points: Float[np.ndarray, "*n 2"], transform: Transform) -> Float[np.ndarray, "*n 2"]:
-    """The points in the transform's target frame."""
+    """Applies a transform to points."""
     return points @ transform[:2, :2].T + transform[:2, 2]
 
 
 def drift(transform: Transform, other: Transform) -> float:
-    """How far apart two alignments put a face's landmarks, in crop pixels."""
+    """Returns the mean distance between a face's landmarks under two alignments, in crop pixels."""
     moved = move_points(TEMPLATE, transform @ np.linalg.inv(other))
     return float(np.linalg.norm(moved - TEMPLATE, axis=1).mean())
 
@@ -55,7 +55,7 @@ def warp(
     side: int = CROP,
     border: int = cv2.BORDER_CONSTANT,
 ) -> UInt8[np.ndarray, "side side *channels"]:
-    """A square cut of the image, black beyond its edges."""
+    """Cuts a square from the transformed image. By default it is black beyond the image's edges."""
     # Bilinear sampling skips pixels when it shrinks much, and noise would come through as texture.
     while zoom_of(transform) < 0.6 and min(image.shape[:2]) > 1:
         image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -64,7 +64,7 @@ def warp(
 
 
 def rotate(photo: Photo, degrees: float) -> tuple[UInt8[np.ndarray, "_ _ 3"], Transform]:
-    """The whole photo turned anticlockwise on black, and the transform to it."""
+    """Turns the whole photo anticlockwise on black. Returns it, and the transform to it."""
     size = np.array(photo.shape[1::-1])
     turning = np.vstack([cv2.getRotationMatrix2D((0, 0), degrees, 1), [0, 0, 1]])
     new_size = (np.abs(turning[:2, :2]) @ size).round().astype(int)

@@ -1,4 +1,4 @@
-"""A set of aligned faces, and who is used for what."""
+"""The types that hold aligned faces, their pairs, and their split into search, validation and test."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,7 +42,7 @@ class Faces:
     transforms: Float[np.ndarray, "n 3 3"] | None = None  # from each of those photos to its crop
 
     def without(self, reasons: dict[str, str]) -> "Faces":
-        """These faces, with the named ones among the skipped."""
+        """Returns these faces with the named ones moved to `skipped`."""
         kept = [index for index, name in enumerate(self.names) if name not in reasons]
 
         def take(column: Any) -> Any:

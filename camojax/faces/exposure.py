@@ -49,12 +49,12 @@ def measure_exposure(crop: Crop, mask: Mask, mesh: Mesh | None = None) -> Exposu
 
 
 def skin_tones(faces: Faces, indices: Indices) -> Float[np.ndarray, " n"]:
-    """Each face's `Exposure.tone`: low is dark. One photo gives only a rough measure of a person's tone."""
+    """Returns each face's `Exposure.tone`, where low is dark. One photo gives only a rough measure."""
     meshes = [None] * len(indices) if faces.meshes is None else faces.meshes[indices]
     pairs = zip(indices, meshes, strict=True)
     return np.array([measure_exposure(faces.crops[i], faces.masks[i], mesh).tone for i, mesh in pairs])
 
 
 def _white(levels: UInt8[np.ndarray, " n"], reflectance: float) -> float:
-    """The level of white, if the brightest of these pixels (glints aside) have this reflectance."""
+    """Returns the level of white, if the brightest of these pixels (glints aside) have this reflectance."""
     return float(np.percentile(levels, 97)) / reflectance ** (1 / GAMMA) if len(levels) else 0.0

@@ -1,4 +1,4 @@
-"""Which photos a folder holds. A name is a path within the folder, with `/`."""
+"""Lists the photos in a folder. A photo's name is its path within the folder, with `/`."""
 
 import heapq
 import itertools
@@ -36,7 +36,7 @@ _MARKS_OF_A_RUN = (
 
 
 def list_photos(folder: Path, besides: Path | None = None, most: int = MAX_PHOTOS) -> list[str]:
-    """Sorted names. Hidden files, masks, the folder `besides` and camojax's own runs are left out."""
+    """Returns the photos' sorted names, without hidden files, masks, `besides` and camojax's own runs."""
     if not folder.is_dir():
         raise InputError(
             f"--faces {folder} is not a folder: give a folder of photos, a .zip file, a .bin pack or lfw."
@@ -56,7 +56,7 @@ def list_photos(folder: Path, besides: Path | None = None, most: int = MAX_PHOTO
 
 
 def without_suffix(name: str) -> str:
-    """The name less a photo's suffix. Any other suffix stays."""
+    """Drops a photo's suffix from a name. Any other suffix stays."""
     stem, dot, suffix = name.rpartition(".")
     return stem if dot and suffix.lower() in SUFFIXES else name
 
@@ -67,12 +67,12 @@ def is_photo(name: str) -> bool:
 
 
 def plain_name(name: str) -> str:
-    """What stays of a name on another system, or once the photo is a PNG crop."""
+    """Returns a name without what may change on another system or in a PNG crop: case, form and suffix."""
     return unicodedata.normalize("NFC", without_suffix(name)).casefold()
 
 
 def png_names(names: Sequence[str]) -> list[str]:
-    """Each photo's name as a crop or a mask. Of `a.heic` and `a.jpg`, the second is `a.jpg.png`."""
+    """Returns each photo's name as a crop or a mask. Of `a.heic` and `a.jpg`, the second is `a.jpg.png`."""
     taken: set[str] = set()
     results = []
     for name in names:
@@ -85,7 +85,7 @@ def png_names(names: Sequence[str]) -> list[str]:
 
 
 def wrapper(names: Sequence[str]) -> str:
-    """The folders that all the photos lie in, such as `lfw/lfw/`."""
+    """Returns the leading folders that all the photos share, such as `lfw/lfw/`."""
     shared = os.path.commonprefix(list(names))  # noqa: RUF071 (cut back to whole folders below)
     return shared[: shared.rfind("/") + 1]
 

@@ -1,4 +1,4 @@
-"""What `--faces` and `--pairs` name, as faces and as a split."""
+"""Loads `--faces` and `--pairs` as faces and as a split."""
 
 from collections import Counter
 from dataclasses import replace
@@ -42,7 +42,7 @@ def load_split(
     seed: int = 0,
     preparation: Preparation = Preparation(),
 ) -> Split:
-    """Faces, and their pairs for the search, for validation and for the test.
+    """Loads faces, and splits their pairs between the search, validation and the test.
 
     Args:
         faces: What `load_faces` takes. None gives the built-in portraits.
@@ -97,7 +97,7 @@ def load_split(
 
 
 def prepare_source(source: Source, preparation: Preparation) -> Faces:
-    """The source's usable photos as faces. A folder that `prepare` wrote brings its own masks."""
+    """Turns the source's usable photos into faces. A folder that `prepare` wrote brings its own masks."""
     folder, names, people = source.folder, list(source.people), list(source.people.values())
     if len(names) > MAX_PHOTOS:
         raise InputError(
@@ -148,7 +148,7 @@ def _split_portraits(seed: int) -> tuple[Faces, Parts]:
 def _split_by_list(
     source: Source, pair_list: PairList, seed: int, protocol: str, preparation: Preparation, papers_set: bool
 ) -> tuple[Faces, Parts]:
-    """With `papers_set`, a list of ten folds only sets thresholds, and all with two photos are painted."""
+    """Splits a list's pairs. With `papers_set` they only set thresholds, and new pairs are painted."""
     listed, paths = pair_list.pairs, {path for pair in pair_list.pairs for path in pair[:2]}
     photo_of = match_photos(paths, list(source.people))
     found = [ListedPair(photo_of[a], photo_of[b], same) for a, b, same in listed if {a, b} <= photo_of.keys()]
@@ -214,7 +214,7 @@ def _split_by_list(
 
 
 def _layout_notes(source: Source) -> list[str]:
-    """Says how folders that are not one a person were read."""
+    """Returns notes on how the photos were assigned to people, where the layout is unusual."""
     if source.identity_file:
         text = f"Photos left out since {source.identity_file.name} does not list them: {source.unlisted:,}."
         return [text] if source.unlisted else []
@@ -227,7 +227,7 @@ def _layout_notes(source: Source) -> list[str]:
 
 
 def count_pairs(faces: Faces, pairs: Pairs) -> dict[str, int]:
-    """What a split's description says of one part."""
+    """Counts the people, the matching pairs and the other pairs of one part of a split."""
     return {
         "people": len(np.unique(faces.people[pairs.matching.first])),
         "matching_pairs": int(pairs.same.sum()),

@@ -1,4 +1,4 @@
-"""Work on many photos at once. OpenCV, Pillow and hashlib release the GIL, so threads serve."""
+"""Works on many photos at once. Threads are enough, since OpenCV, Pillow and hashlib release the GIL."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor

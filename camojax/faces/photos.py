@@ -32,7 +32,7 @@ _TO_SRGB = {
 
 
 class UnusablePhoto(InputError):
-    """A photo that a run over many skips, and lists with its `reason`."""
+    """Raised for a photo that cannot be used. A run over many skips it, and lists its `reason`."""
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"Cannot use {path}: {reason}.")
@@ -40,7 +40,7 @@ class UnusablePhoto(InputError):
 
 
 def read_photo(path: Path, least_side: int | None = None) -> Photo:
-    """The pixels of a picture file, turned as its EXIF tag says. Raises `UnusablePhoto`.
+    """Reads a picture file's pixels, turned as its EXIF tag says. Raises `UnusablePhoto`.
 
     Args:
         path: The file. Among the formats that are read, its content decides, and not its suffix.
@@ -70,7 +70,7 @@ def read_photo(path: Path, least_side: int | None = None) -> Photo:
 
 
 def photo_size(path: Path) -> tuple[int, int] | None:
-    """Width and height from the header alone, or None if that cannot be read."""
+    """Returns the width and height from the header alone, or None if that cannot be read."""
     try:
         with path.open("rb") as file:
             return _open(file).size
@@ -79,7 +79,7 @@ def photo_size(path: Path) -> tuple[int, int] | None:
 
 
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
-    """`Image.open` would need Pillow's size limit raised and HEIF registered, for the whole process."""
+    """Opens a picture. `Image.open` would need its size limit raised and HEIF registered process-wide."""
     Image.init()
     start = file.read(16)
     openers = [Image.OPEN[name] for name in FORMATS]
@@ -113,7 +113,7 @@ def _decode(file: IO[bytes], least_side: int | None) -> Photo:
 
 
 def _decode_unended_jpeg(data: bytes, least_side: int | None) -> Photo | None:
-    """A JPEG that lacks only its end marker. If pixels were missing too, what follows would change them."""
+    """Decodes a JPEG that lacks only its end marker. Padding changes the pixels of one that lacks more."""
     if not data.startswith(b"\xff\xd8"):
         return None
     plain, padded = (_decode(io.BytesIO(data + end), least_side) for end in _JPEG_ENDINGS)
@@ -146,7 +146,7 @@ def colour_encoding(image: Image.Image, file: IO[bytes]) -> tuple[int, int]:
 
 
 def _tag_from_name(profile: bytes) -> bytes:
-    """ICC profiles before version 4.4 show HDR only by a name such as `Rec. ITU-R BT.2100 PQ`."""
+    """Reads HDR from an ICC profile's name, such as `BT.2100 PQ`. Before version 4.4 there was no tag."""
     try:
         words = set(re.split(r"[\W_]", ImageCms.getProfileDescription(io.BytesIO(profile)).upper()))
     except ImageCms.PyCMSError:
@@ -176,6 +176,6 @@ def _pq_nits(signal: Float[np.ndarray, "*n"]) -> Float[np.ndarray, "*n"]:
 
 
 def _hlg_light(signal: Float[np.ndarray, "*n"]) -> Float[np.ndarray, "*n"]:
-    """Scene light, up to 1. Diffuse white is at a signal of 0.75."""
+    """Converts an HLG signal to scene light, up to 1. Diffuse white is at a signal of 0.75."""
     bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
     return np.where(signal <= 0.5, signal**2 / 3, bright)

@@ -1,4 +1,4 @@
-"""The public-domain portraits that matplotlib and scikit-image ship, and a likeness to their crops."""
+"""The public-domain portraits of matplotlib and scikit-image: built-in faces, and a model of a crop."""
 
 import functools
 import importlib.util
@@ -37,7 +37,7 @@ ALIGNED_LIKENESS = 0.25
 
 @functools.cache
 def read_portrait(name: str) -> tuple[Photo, Transform]:
-    """A portrait, and the transform from it to the crop."""
+    """Returns a portrait, and the transform from it to the crop."""
     package, file, landmarks = PORTRAITS[name]
     spec = importlib.util.find_spec(package)  # without the time that importing it takes
     assert spec and spec.origin
@@ -45,7 +45,7 @@ def read_portrait(name: str) -> tuple[Photo, Transform]:
 
 
 def vary_portraits(seed: int = 0, count: int = VARIATIONS) -> Faces:
-    """`count` variations of each portrait in pose and light, half of them mirrored."""
+    """Returns `count` variations of each portrait in pose and light, half of them mirrored."""
     random, skin = np.random.default_rng(seed), drawn_mask()
     crops, masks = [], []
     for name in PORTRAITS:
@@ -66,7 +66,7 @@ def vary_portraits(seed: int = 0, count: int = VARIATIONS) -> Faces:
 
 
 def draw_pose(random: np.random.Generator, mirrored: bool, extent: float = 1) -> Transform:
-    """About as much turn, stretch and shift as is left between aligned photos of one person."""
+    """Draws about as much turn, stretch and shift as is left between aligned photos of one person."""
     linear = np.diag([-1 if mirrored else 1, 1]) + extent * random.uniform(-0.07, 0.07, (2, 2))
     middle = np.array([(CROP - 1) / 2, 70])
     pose = np.eye(3)
@@ -83,7 +83,7 @@ def relight(crop: Crop, random: np.random.Generator, extent: float = 1) -> Crop:
 
 
 def likeness(crop: Crop) -> float:
-    """Up to 1: how well a picture's edges agree with those of an aligned face."""
+    """Scores how well a picture's edges agree with those of an aligned face, up to 1."""
     return float(_edges(crop) @ _aligned_edges())
 
 
@@ -95,7 +95,7 @@ def _aligned_edges() -> Float[np.ndarray, " features"]:
 
 
 def _edges(crop: Crop) -> Float[np.ndarray, " features"]:
-    """The direction and strength of edges from brows to chin, whatever the light and the skin's colour."""
+    """Measures the direction and strength of edges from brows to chin, whatever the light and skin tone."""
     grey = np.log(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32) + 16)
     down, across = np.gradient(cv2.GaussianBlur(grey, (0, 0), 1.5))
     strength = np.hypot(across, down)

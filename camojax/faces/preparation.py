@@ -75,12 +75,12 @@ class Preparation:
 
 
 def load_detector(file: str | Path | None = None) -> Detector:
-    """YuNet, or the RetinaFace or SCRFD in an ONNX file."""
+    """Loads YuNet, or the RetinaFace or SCRFD in an ONNX file."""
     return YuNet() if file is None else load_onnx_detector(user_path(file))
 
 
 class FacePreprocessor:
-    """A `Preparation`, settled by a sample of the photos. Aligned crops cause no download."""
+    """Prepares single photos. A sample decides whether they are aligned crops, which need no download."""
 
     def __init__(self, preparation: Preparation, sample: Sequence[Path]) -> None:
         self._preparation = preparation
@@ -117,7 +117,7 @@ class FacePreprocessor:
         self._drawn = drawn_mask()
 
     def prepare(self, path: Path, mask_file: Path | None) -> bytes | str:
-        """A `RECORD`'s bytes, or why the photo cannot be used."""
+        """Returns the bytes of the photo's `RECORD`, or the reason why it cannot be used."""
         try:
             photo, aligned = self.align(path)
         except UnusablePhoto as error:
@@ -139,18 +139,18 @@ class FacePreprocessor:
         return record.tobytes() if record["mask"].any() else "no skin was found"
 
     def skin_in(self, photo: Photo, aligned: Aligned) -> Mask:
-        """Where paint may go in the whole photo: the mesh's mask or the drawn one, clear of the eyes."""
+        """Returns where paint may go in the whole photo, from the mesh's mask or else the drawn one."""
         back, shape, mesh = np.linalg.inv(aligned.transform), photo.shape[:2], self.mesh_of(aligned)
         mask = place_drawn_mask(back, shape) if mesh is None else mesh_mask(move_mesh(mesh, back), shape)
         soft = cv2.blur(mask, (int(zoom_of(back)) | 1,) * 2)  # as a crop's edges are
         return paintable_mask(soft, mesh, back, photo)
 
     def mesh_of(self, aligned: Aligned) -> Mesh | None:
-        """The face's mesh in crop pixels, unless masks are drawn."""
+        """Returns the face's mesh in crop pixels, or None if there is no mesh model."""
         return self._find_mesh(aligned.crop) if self._find_mesh else None
 
     def align(self, path: Path, least_side: int | None = WORKING_SIDE) -> tuple[Photo, Aligned]:
-        """The photo, at full size without `least_side`, and its central face. Raises `UnusablePhoto`."""
+        """Returns the photo (whole without `least_side`) and its central face. Raises `UnusablePhoto`."""
         photo = read_photo(path, least_side)
         unchanged = photo, Aligned(photo, np.eye(3))
         may_be_crop = self._has_crops and photo.shape[:2] == (CROP, CROP)
@@ -173,7 +173,7 @@ class FacePreprocessor:
         return photo, aligned
 
     def detector_for(self, path: Path) -> Detector:
-        """The detector, loaded at its first use. The path is for the error if there is none."""
+        """Returns the detector, which is loaded at its first use. If that fails, the error names `path`."""
         with self._lock:
             if self._detector is None:
                 try:
@@ -207,7 +207,7 @@ def prepare_files(
     names: Sequence[str] | None = None,
     people: Sequence[Hashable] | None = None,
 ) -> Faces:
-    """The usable photos, in order. The others are in `skipped`, where `NO_FACE` is one of the reasons.
+    """Prepares the usable photos, in order. The others are in `skipped`, with reasons such as `NO_FACE`.
 
     A photo's mask in `preparation.masks` has the photo's name. Equal labels in `people` mean one person.
     """
@@ -259,13 +259,13 @@ def prepare_files(
 def make_preprocessor(
     paths: Sequence[Path], preparation: Preparation, contents: Sequence[str] = ()
 ) -> FacePreprocessor:
-    """Its sample goes by the files' hashes, so that their names and order change nothing."""
+    """Makes a preprocessor from a sample chosen by hash, so that names and order change nothing."""
     by_content = dict(zip(contents or map(_hash_files, paths), paths, strict=True))
     return FacePreprocessor(preparation, [by_content[content] for content in sorted(by_content)[:_SAMPLE]])
 
 
 def _hash_files(*paths: Path | None) -> str:
-    """A file that cannot be read stands for itself; preparing it then gives the reason."""
+    """Hashes the files' contents. An unreadable file is hashed by its path, and is skipped later."""
     digests = []
     for path in filter(None, paths):
         try:

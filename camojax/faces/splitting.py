@@ -1,4 +1,4 @@
-"""Who is used for what, and pairs drawn by seed.
+"""Splits people between the search, validation and the test, and draws their pairs by seed.
 
 The seed moves nobody between parts, so a pattern can be scored under another seed than it was found with.
 """
@@ -33,7 +33,7 @@ class Parts(NamedTuple):
 
 
 def link(labels: Indices, links: Iterable[tuple[int, int]]) -> Indices:
-    """New labels from 0, equal for items that had equal labels or that a chain of links joins."""
+    """Returns new labels from 0, equal for items that had equal labels or that a chain of links joins."""
     parent = list(range(labels.max() + 1))
 
     def root(label: int) -> int:
@@ -48,7 +48,7 @@ def link(labels: Indices, links: Iterable[tuple[int, int]]) -> Indices:
 
 
 def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
-    """By fold where that keeps people apart, or else by person. None with too few people."""
+    """Splits a list by fold if that keeps people apart, or else by person. Too few people give None."""
     group = link_copies(faces)
     first, second = group[pairs.first], group[pairs.second]
     part_of = np.full(group.max() + 1, -1)
@@ -72,7 +72,7 @@ def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
 
 
 def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
-    """Paints each photo once, against another of that person. With `everybody`, there is one part."""
+    """Pairs each photo with another of that person, and splits the pairs unless `everybody` is set."""
     random, group = np.random.default_rng(seed), link_copies(faces)
     photos = np.unique(exact_originals(faces))
     photos = photos[np.lexsort((np.array(faces.digests)[photos], _ranks(faces, group)[group[photos]]))]
@@ -104,7 +104,7 @@ def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
 
 
 def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Parts:
-    """An album is one person's photos. Six or more fill the three parts with no photo in two."""
+    """Splits each album, which is one person's photos. With six or more, no photo is in two parts."""
     shares = [_shares(album, least=2) for album in albums]
     search, choose, report = (_draw_pairs(part, random) for part in zip(*shares, strict=True))
     pairs = _join([search, choose, report])
@@ -124,12 +124,12 @@ def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Pa
 
 
 def link_copies(faces: Faces) -> Indices:
-    """Each face's person, with any two people who share a photo taken as one."""
+    """Returns each face's person, with any two people who share a photo taken as one."""
     return link(faces.people, enumerate(exact_originals(faces).tolist()))
 
 
 def _ranks(faces: Faces, group: Indices) -> Indices:
-    """Each group's place in a shuffle by its folder's name, so that a new photo moves nobody."""
+    """Ranks the groups by a hash of their folders' names, so that a new photo moves nobody."""
     keys: dict[int, str] = {}
     for number, name in zip(group.tolist(), from_person_down(faces.names), strict=True):
         key = hash_values(plain_name(name).partition("/")[0])
@@ -138,7 +138,7 @@ def _ranks(faces: Faces, group: Indices) -> Indices:
 
 
 def _shares(items: Indices, least: int) -> list[Indices]:
-    """Seven, one and two tenths. A part that cannot have `least` items gets none; the report comes first."""
+    """Splits items 70 : 10 : 20. A part that cannot have `least` gets none, and the test is filled first."""
     report = max(least, round(0.2 * len(items))) if len(items) >= 2 * least else 0
     choose = max(least, round(0.1 * len(items))) if len(items) >= 3 * least else 0
     return np.split(items, [len(items) - report - choose, len(items) - report])

@@ -38,7 +38,7 @@ def assets_folder() -> Path | None:
 
 
 def find_on_disk(asset: Asset) -> Path | None:
-    """The asset's file, if an intact copy is in `CAMOJAX_ASSETS` or the cache."""
+    """Returns the asset's file, if an intact copy is in `CAMOJAX_ASSETS` or the cache."""
     if (folder := assets_folder()) and (stand_in := folder / asset.name).is_file():
         if hash_file(stand_in) == asset.sha256:
             return stand_in
@@ -48,7 +48,7 @@ def find_on_disk(asset: Asset) -> Path | None:
 
 
 def fetch(asset: Asset, other_cure: str = "") -> Path:
-    """The asset's file, downloaded if need be."""
+    """Returns the asset's file, and downloads it if need be. `other_cure` ends the message of a failure."""
     if found := find_on_disk(asset):
         return found
     path = _cached_path(asset)

@@ -23,7 +23,7 @@ def hash_tree(tree: Any) -> str:
 
 
 def keys_to_bits(tree: Any) -> Any:
-    """A pytree with plain arrays in place of its random keys, which NumPy cannot hold."""
+    """Replaces a pytree's random keys, which NumPy cannot hold, with plain arrays."""
 
     def is_key(leaf: Any) -> bool:
         return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)

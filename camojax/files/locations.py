@@ -1,4 +1,4 @@
-"""Where the cache, the shipped checkpoints and the paths that users type are."""
+"""Finds the cache, the shipped checkpoints and the paths that users type, and makes folders private."""
 
 import os
 from contextlib import suppress
@@ -14,7 +14,7 @@ CHECKPOINTS = (_PACKAGE if (_PACKAGE / "checkpoints").is_dir() else _PACKAGE.par
 
 
 def cache_folder(name: str) -> Path:
-    """A folder of the cache that only this user can open: it may hold biometric data."""
+    """Returns a folder of the cache that only this user can open, since it may hold biometric data."""
     root = user_path(os.environ.get("CAMOJAX_CACHE") or platformdirs.user_cache_dir("camojax"))
     folder = root.absolute() / name
     make_private_folder(folder)
@@ -22,7 +22,7 @@ def cache_folder(name: str) -> Path:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Closes the folder to other users. It and its missing parents are made, closed too."""
+    """Makes the folder and its missing parents, and takes away other users' access to them."""
     if not folder.parent.exists():
         make_private_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -37,7 +37,7 @@ def make_private(path: Path) -> None:
 
 
 def user_path(typed: str | os.PathLike[str]) -> Path:
-    """With `~` expanded, which a shell leaves undone after `--flag=`."""
+    """Returns a typed path with `~` expanded, which a shell leaves undone after `--flag=`."""
     path = Path(typed)
     try:
         return path.expanduser()

@@ -94,13 +94,13 @@ def claims_output(
 
 
 def claimed(out: str | Path | None) -> Path:
-    """The `out` of a workflow under `claims_output`, which is by then a folder."""
+    """Returns the `out` of a workflow under `claims_output`, typed as the folder that it is by then."""
     assert isinstance(out, Path)
     return out
 
 
 def _as_text(flags: Mapping[str, Any]) -> dict[str, str]:
-    """An object such as a recogniser goes by its name, since its repr may change between processes."""
+    """Turns flags into text. An object goes by its name, since its repr may change between processes."""
 
     def name(value: Any) -> str:
         return str(value if isinstance(value, os.PathLike) else getattr(value, "name", type(value).__name__))
@@ -109,7 +109,7 @@ def _as_text(flags: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _make_folder(out: str | os.PathLike[str] | None, command: str, cleanup: ExitStack) -> Path:
-    """Has `cleanup` remove each folder that this makes, if it is still empty."""
+    """Makes the output folder. `cleanup` later removes each folder that this made, if it is still empty."""
     path = RUNS if out is None else user_path(out)
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is already in use: name a new or empty folder.")
@@ -155,7 +155,7 @@ def _require_free(folder: Path, owner: Mapping[str, Any], record: str | None) ->
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock of a process that is killed."""
+    """Locks the folder against other commands. The system frees the lock of a process that is killed."""
     lock = FileLock(folder / LOCK, blocking=False)
     try:
         lock.acquire()

@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A file in UTF-8, or in UTF-16 as PowerShell and Excel's "Unicode text" write it."""
+    """Reads a file in UTF-8, or in UTF-16 as PowerShell and Excel's "Unicode text" write it."""
     if not path.is_file():
         raise InputError(f"{path} is not a file: check the path.")
     if path.stat().st_size > most_bytes:
@@ -88,5 +88,5 @@ def read_rows(path: Path, most_bytes: int = MAX_TABLE_BYTES, most_columns: int |
 
 
 def plain_label(text: str) -> str:
-    """A typed label without what may differ between two typings of it: case, spacing and Unicode form."""
+    """Normalises the case, spacing and Unicode form of a label, so that two typings of it are equal."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").casefold().split())

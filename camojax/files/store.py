@@ -12,7 +12,7 @@ LOCK_SECONDS = 120
 
 
 class Store:
-    """Values are bytes or text. The first value stored under a key stays."""
+    """A table of bytes or text by key. The first value stored under a key stays."""
 
     def __init__(self, database: sqlite3.Connection, table: str) -> None:
         self._database, self._table = database, table
@@ -21,7 +21,7 @@ class Store:
         return self._select("1", key) is not None
 
     def get(self, key: str) -> Any:
-        """The value, or None."""
+        """Returns the key's value, or None."""
         return self._select("value", key)
 
     def put(self, values: Mapping[str, bytes | str]) -> None:
@@ -36,7 +36,7 @@ class Store:
 
 @contextmanager
 def open_store(kind: str, name: str) -> Iterator[Store]:
-    """The store `name` in the cache's folder `kind`, such as "faces" or "embeddings"."""
+    """Opens the store `name` in the cache's folder `kind`, such as "faces" or "embeddings"."""
     path = cache_folder(kind) / f"{name}.sqlite"
     try:
         with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as database:

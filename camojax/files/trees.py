@@ -48,7 +48,7 @@ def save_tree(path: Path, tree: Weights) -> None:
 
 
 def load_tree(path: Path) -> Weights:
-    """What `save_tree` last wrote, with every leaf a NumPy array."""
+    """Reads what `save_tree` last wrote, with every leaf a NumPy array."""
     if not (versions := _versions(path.absolute())):
         raise InputError(f"{path} holds no checkpoint: check the path.")
     try:

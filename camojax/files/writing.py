@@ -1,4 +1,4 @@
-"""Writes that leave either the whole file or the old one, and output folders that hold one run."""
+"""Writes files atomically, so that a failure leaves either the whole new file or the old one."""
 
 import dataclasses
 import json
@@ -48,7 +48,7 @@ def write_text(path: Path, text: str, *, private: bool = False) -> None:
 
 
 def as_json(results: Any) -> dict[str, Any]:
-    """A dataclass of results, whose fields are JSON keys. Its own fields that are None are left out."""
+    """Turns a dataclass of results into a dict for JSON, without its own fields that are None."""
     return {key: value for key, value in dataclasses.asdict(results).items() if value is not None}
 
 
@@ -57,7 +57,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def png_bytes(pixels: UInt8[np.ndarray, "height width *channels"]) -> bytes:
-    """Grey, RGB or RGBA. OpenCV takes a third of Pillow's time."""
+    """Encodes a grey, RGB or RGBA picture as PNG. OpenCV takes a third of Pillow's time."""
     order = cv2.COLOR_RGBA2BGRA if pixels.shape[-1] == 4 else cv2.COLOR_RGB2BGR
     stored = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, order)
     return cv2.imencode(".png", stored)[1].tobytes()

@@ -1,4 +1,4 @@
-"""Search in a gallery that holds one photo a person."""
+"""Searches a gallery that holds one photo of each person."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Hits(NamedTuple):
 
 
 def search_gallery(probes: Embeddings, people: Indices, gallery: Embeddings, enrolled: Indices) -> Hits:
-    """Ties and NaN go to the recogniser: neither counts as protection."""
+    """Ranks each probe's own person. Ties and NaN go to the recogniser, so neither counts as protection."""
     parts = []
     rows = max(SCORES_AT_ONCE // len(gallery), 1)
     for start in range(0, len(probes), rows):
@@ -31,14 +31,14 @@ def search_gallery(probes: Embeddings, people: Indices, gallery: Embeddings, enr
 
 
 def mean_embeddings(embeddings: Embeddings, people: Indices) -> Embeddings:
-    """One row for each person, numbered from 0. Its product with a face is their mean cosine."""
+    """Averages each person's embeddings. The product of such a mean with a face is their mean cosine."""
     sums = np.zeros((people.max() + 1, embeddings.shape[1]), np.float32)
     np.add.at(sums, people, embeddings)
     return sums / np.bincount(people)[:, None].astype(np.float32)
 
 
 def similar_pairs(embeddings: Embeddings, level: float) -> Int[np.ndarray, "pairs 2"]:
-    """Every two rows whose product reaches `level`, the earlier one first."""
+    """Finds every two rows whose product reaches `level`, the earlier one first."""
     rows = max(SCORES_AT_ONCE // len(embeddings), 1)
     blocks = [
         np.argwhere(np.triu(embeddings[start : start + rows] @ embeddings[start:].T >= level, 1)) + start

@@ -28,12 +28,12 @@ def cosines(first: Embeddings, second: Embeddings) -> Similarities:
 
 
 def recognised(similarities: Similarities, threshold: float) -> Outcomes:
-    """At or above the threshold. A score that is not finite is our error, so it protects nobody."""
+    """Returns which scores reach the threshold. One that is not finite also counts as recognised."""
     return (similarities >= threshold) | ~np.isfinite(similarities)
 
 
 def estimate_rate(outcomes: Outcomes, people: Indices, draws: Indices | None = None) -> Rate:
-    """The share of true outcomes. `people` says whose each one is, and `draws` under which random pattern."""
+    """Estimates the share of true outcomes, clustered by `people` and by the random pattern in `draws`."""
     sizes, spread = _spread_by_person(outcomes, people)
     if draws is not None:
         spread += _spread_by_person(outcomes, draws)[1]
@@ -42,19 +42,19 @@ def estimate_rate(outcomes: Outcomes, people: Indices, draws: Indices | None = N
 
 
 def estimate_difference(first: Outcomes, second: Outcomes, people: Indices) -> Rate:
-    """The first rate less the second, on the same pairs."""
+    """Estimates the first rate minus the second, on the same pairs."""
     changes = first.astype(int) - second
     sizes, spread = _spread_by_person(changes, people)
     count, total, interval = int(changes.sum()), len(changes), None
     if len(sizes) >= MIN_PEOPLE:
-        # One imagined person who disagrees keeps the interval open when nobody does.
+        # A pseudo-count of one keeps the interval open when the two outcomes never differ.
         reach = _quantile(len(sizes)) * math.sqrt(spread + np.square(sizes).sum() / total)
         interval = [max((count - reach) / total, -1.0), min((count + reach) / total, 1.0)]
     return Rate(rate=count / total, count=count, total=total, people=len(sizes), interval=interval)
 
 
 def estimate_false_matches(embeddings: Embeddings, people: Indices, threshold: float) -> Rate:
-    """The share of all pairs of different people that match. Needs two people or more."""
+    """Estimates the share of all pairs of different people that match. It needs two people or more."""
     _, person, photos = np.unique(people, return_inverse=True, return_counts=True)
     matches = np.zeros(len(photos))
     for start in range(0, len(person), 512):
@@ -72,16 +72,16 @@ def estimate_false_matches(embeddings: Embeddings, people: Indices, threshold: f
 
 
 def _spread_by_person(values: np.ndarray, people: Indices) -> tuple[Indices, float]:
-    """Each person's number of values, and the variance of their sum with people as the independent draws."""
+    """Returns each person's number of values, and the variance of the total with people as the clusters."""
     _, person, sizes = np.unique(people, return_inverse=True, return_counts=True)
     residuals = np.bincount(person, values - values.mean())
     return sizes, float(np.square(residuals).sum()) * len(sizes) / max(len(sizes) - 1, 1)
 
 
 def _with_interval(count: int, total: int, people: int, spread: float, clump: float) -> Rate:
-    """Wilson's interval on the number of independent pairs that these pairs are worth.
+    """Adds Wilson's interval, on the effective number of independent pairs.
 
-    Rare outcomes cannot show how alike one person's pairs are. So one imagined outcome is added at the
+    Rare outcomes cannot show how alike one person's pairs are. So a pseudo-count of one is added at the
     worst case, where all `clump` pairs of a person agree; at a rate of 0 or 1 it decides alone.
     """
     rate, interval = count / total, None

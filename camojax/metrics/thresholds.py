@@ -1,4 +1,4 @@
-"""Where a recogniser's cosine turns from "different people" into "the same person"."""
+"""Chooses the cosine above which a recogniser takes two faces for one person."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,7 +12,7 @@ FEWEST_ERRORS = 3  # a set on which the best threshold makes fewer is easy
 
 
 def best_threshold(similarities: Similarities, same: Outcomes) -> float:
-    """The most accurate threshold: the middle of its gap, and of the middle gap where several tie."""
+    """Finds the most accurate threshold. It lies midway between two scores, and is the median of any ties."""
     values, position = np.unique(similarities.astype(float), return_inverse=True)
     # A threshold raised past a score puts its different-person pairs right and the others wrong.
     gained = np.concatenate([[0], np.bincount(position, np.where(same, -1, 1)).cumsum()])
@@ -26,7 +26,7 @@ def accuracy(similarities: Similarities, same: Outcomes, threshold: float) -> fl
 
 
 def cross_validate(similarities: Similarities, same: Outcomes, folds: Indices) -> tuple[float, float]:
-    """LFW's protocol: each fold is tried at the others' threshold. Gives the mean threshold and accuracy."""
+    """Tests each fold at the others' threshold, as LFW does. Returns the mean threshold and accuracy."""
     results = []
     for fold in np.unique(folds):
         held = folds == fold
@@ -37,7 +37,7 @@ def cross_validate(similarities: Similarities, same: Outcomes, folds: Indices) -
 
 
 def cross_person_similarities(embeddings: Embeddings, people: Indices) -> Similarities:
-    """The cosine of every pair of faces of different people, once."""
+    """Returns the cosine of every pair of faces of different people, each pair once."""
     order = np.argsort(people, kind="stable")
     embeddings, people = embeddings[order], people[order]
     blocks = []
@@ -48,7 +48,7 @@ def cross_person_similarities(embeddings: Embeddings, people: Indices) -> Simila
 
 
 def false_accept_threshold(impostors: Similarities, rate: float) -> float | None:
-    """The lowest threshold that accepts at most `rate` of these pairs, or None if they are too few."""
+    """Finds the lowest threshold that accepts at most `rate` of these pairs, or None if they are too few."""
     allowed = int(rate * len(impostors) + 1e-9)
     if allowed < MIN_FALSE_ACCEPTS:
         return None
@@ -63,7 +63,7 @@ def choose_threshold(
     same: Outcomes,
     impostors: Float[np.ndarray, " crossed"],
 ) -> tuple[float, str]:
-    """The threshold to use, and its source: "fitted", "stored" or "strangers".
+    """Returns the threshold to use, and its source: "fitted", "stored" or "strangers".
 
     On a small or easy set the most accurate threshold lies anywhere in a wide gap, and a high one passes
     recognised faces off as protected. Such a set may lower the stored threshold, but never raise it.
@@ -90,7 +90,7 @@ def choose_threshold(
 def separation(
     embeddings: Embeddings, people: Indices, counts: Int[np.ndarray, "draws people"]
 ) -> Float[np.ndarray, "2 draws"]:
-    """How far one person's cosines lie above those of two people, for each draw of people.
+    """Measures how far one person's cosines lie above those of two people, for each draw of people.
 
     The first row is d': the gap between the means, in standard deviations. The second is that gap as a share
     of the most that it could be, which varies less from one set of people to the next.

@@ -118,7 +118,7 @@ def _unzip(archive: Path, folder: Path) -> None:
 
 
 def _open_zip(archive: Path) -> zipfile.ZipFile:
-    """macOS and Linux write names in UTF-8 without saying so."""
+    """Opens a zip file with UTF-8 names if it can, since macOS and Linux write those without saying so."""
     try:
         return zipfile.ZipFile(archive, metadata_encoding="utf-8")
     except UnicodeDecodeError:

@@ -54,13 +54,13 @@ class ListFile(NamedTuple):
         return 2 * sum(len(path_columns(row.cells)) == 1 for row in sample) > len(sample)
 
     def column(self, headings: Sequence[str]) -> int | None:
-        """The column with the first of these headings, unless it holds photos."""
+        """Returns the column with the first of these headings, unless it holds photos."""
         first = self.rows[0].cells if self.rows else []
         columns = (row.index(heading) for heading in headings for row in self.headers if heading in row)
         return next((n for n in columns if n < len(first) and n not in path_columns(first)), None)
 
     def heading(self, column: int) -> str:
-        """Everything that the headers say of a column."""
+        """Returns a column's headings from all the header rows, joined."""
         return "".join(row[column] for row in self.headers if column < len(row))
 
     def error(self, row: Row, complaint: str) -> InputError:
@@ -68,7 +68,7 @@ class ListFile(NamedTuple):
 
 
 def read_list(path: Path) -> PairList | Identities:
-    """What `--pairs` names."""
+    """Reads `--pairs`: a pair list, an identity file, or a folder of CFP's protocol."""
     if path.is_dir():
         return PairList(path, _read_cfp(path))
     file = _read_list_file(path)
@@ -77,7 +77,7 @@ def read_list(path: Path) -> PairList | Identities:
 
 
 def _read_list_file(path: Path) -> ListFile:
-    """Cells may also be parted by spaces. Comments, titles and repeats of the header are left out."""
+    """Reads the rows, whose cells spaces may also separate. Drops comments, titles and repeated headers."""
     above: list[tuple[list[str], bool]] = []  # each row's headings, and whether it was a single cell
     rows: list[Row] = []
     for line, raw in read_rows(path):
@@ -97,15 +97,15 @@ def _read_list_file(path: Path) -> ListFile:
 
 
 def find_files(folder: Path, names: Sequence[str], pattern: str) -> list[Path]:
-    """Files whose lower-case names match, in the folder, or in one between it and the people's."""
+    """Finds files whose lower-case names match, in the folder or in any between it and the people's."""
     inner = Path(wrapper(names))
-    levels = (folder / level for level in (*reversed(inner.parents), inner, "Anno"))  # the last is CelebA's
+    levels = map(folder.joinpath, (*reversed(inner.parents), inner, Path("Anno")))  # the last is CelebA's
     files = (path for level in levels if level.is_dir() for path in sorted(level.iterdir(), reverse=True))
     return [path for path in files if re.fullmatch(pattern, path.name.lower()) and path.is_file()]
 
 
 def match_photos(listed: Collection[str], names: Sequence[str]) -> dict[str, str]:
-    """The photo that each listed path means, where there is one.
+    """Returns the photo that each listed path means, where there is one.
 
     Leading folders, the suffix and letter case may differ, as they do once photos are moved or prepared.
     A number alone means the photo whose name starts with it.
@@ -132,7 +132,7 @@ def match_photos(listed: Collection[str], names: Sequence[str]) -> dict[str, str
 
 
 def photo_and_label(row: Row, column: int | None = None) -> tuple[str, str] | None:
-    """A row's one path, and its cell in `column` or else the cell beside the path."""
+    """Returns a row's one path, and its cell in `column` or else the cell beside the path."""
     match path_columns(row.cells):
         case [at]:
             beside = row.cells[at + 1 : at + 2] or row.cells[:at][-1:]
@@ -142,19 +142,19 @@ def photo_and_label(row: Row, column: int | None = None) -> tuple[str, str] | No
 
 
 def as_number(cell: str) -> int | None:
-    """A whole number, also as a spreadsheet writes it with decimals."""
+    """Parses a whole number, also as a spreadsheet writes it with decimals."""
     match = _NUMBER.fullmatch(cell)
     return int(match[1]) if match else None
 
 
 def path_columns(cells: Sequence[str]) -> list[int]:
-    """Where a row names photos: by their suffixes, or else by slashes, which `n/a` and dates have too."""
+    """Finds a row's photos by their suffixes, or else by slashes, which `n/a` and dates have too."""
     by_suffix = [n for n, cell in enumerate(cells) if without_suffix(cell) != cell]
     return by_suffix or [n for n, cell in enumerate(cells) if "/" in cell or "\\" in cell]
 
 
 def _numbered(digits: str) -> str:
-    """A key that no path has, and that leading zeros do not change."""
+    """Returns a key for a photo's number that no path has, and that leading zeros do not change."""
     return "/" + digits.lstrip("0")
 
 
@@ -164,7 +164,7 @@ def _tails(path: str) -> list[str]:
 
 
 def _split(cells: list[str]) -> list[str]:
-    """Parts a row at spaces where no other mark has. Paths may hold spaces, since each ends at its suffix."""
+    """Splits a row at spaces if no other separator did. A path may hold spaces, as its suffix ends it."""
     filled = [cell for cell in cells if cell]
     text = " ".join(filled).replace('"', "")
     words, parts = text.split(), _END_OF_PATH.sub("\\1\n", text).split("\n")
@@ -191,7 +191,7 @@ def _is_heading(raw: list[str], words: list[str]) -> bool:
 
 
 def _read_identities(file: ListFile) -> dict[str, str] | None:
-    """The person of each path in a file of `photo person` rows, such as CelebA's. None for a pair list."""
+    """Returns each path's person from `photo person` rows, such as CelebA's, or None for a pair list."""
     if not file.has_one_photo_a_row or _has_two_line_pairs(file):
         return None
     column, people = file.column(_PERSON_HEADINGS), dict[str, str]()
@@ -210,7 +210,7 @@ def _read_identities(file: ListFile) -> dict[str, str] | None:
 
 
 def _parse_pairs(file: ListFile) -> list[ListedPair]:
-    """Raises `InputError` for a row that is no pair, and for a list without a pair of one person."""
+    """Parses a pair list. Refuses a row that is no pair, and a list without a pair of one person."""
     pairs = _two_line_pairs(file) if _has_two_line_pairs(file) else _one_line_pairs(file)
     if not any(pair.same for pair in pairs):
         raise InputError(
@@ -220,7 +220,7 @@ def _parse_pairs(file: ListFile) -> list[ListedPair]:
 
 
 def fold_numbers(pairs: Sequence[ListedPair]) -> list[int] | None:
-    """Each pair's fold, if the list is laid out as LFW's: ten equal blocks, matches first in each."""
+    """Returns each pair's fold if the list is laid out as LFW's: ten equal blocks, matches first in each."""
     runs = [len(list(run)) for _, run in itertools.groupby(pair.same for pair in pairs)]
     if len(runs) != 2 * FOLDS or len(set(runs)) != 1:
         return None
@@ -237,7 +237,7 @@ def _has_two_line_pairs(file: ListFile) -> bool:
 
 
 def _two_line_pairs(file: ListFile) -> list[ListedPair]:
-    """CALFW and CPLFW list all the matches and then all the others, each fold by fold."""
+    """Parses CALFW's and CPLFW's lists, which give all matches and then all others, each fold by fold."""
     pairs = []
     for one, other in itertools.zip_longest(file.rows[::2], file.rows[1::2]):
         first, second = photo_and_label(one), other and photo_and_label(other)
@@ -277,7 +277,7 @@ def _one_line_pairs(file: ListFile) -> list[ListedPair]:
 
 
 def _path_pair(cells: list[str], column: int | None) -> ListedPair | None:
-    """Without a header, the label is the cell after the paths, or else the first."""
+    """Parses two paths and a label. Without a header, that is the cell after the paths, or else the first."""
     match path_columns(cells):
         case [one, two, *_]:
             beside = [cell for cell in cells[two + 1 :] or cells[:one] if cell]
@@ -288,7 +288,7 @@ def _path_pair(cells: list[str], column: int | None) -> ListedPair | None:
 
 
 def _has_index_rows(file: ListFile, column: int | None) -> bool:
-    """LFW's rows for numbered people are three numbers too, but the last is a photo's, and so is never 0."""
+    """Tells two photos' numbers and a label from LFW's rows for numbered people, which never end in 0."""
     numbers = [[as_number(cell) for cell in row.cells if cell] for row in file.rows]
     if 2 * sum(None not in row[:2] for row in numbers) < len(numbers):
         return False
@@ -315,7 +315,7 @@ def _lfw_pair(cells: list[str], column: int | None) -> ListedPair | None:
 
 
 def _label_cell(cells: list[str], column: int | None) -> str:
-    """Of a row of numbers."""
+    """Returns the cell that holds the label in a row of numbers."""
     return "".join([cell for cell in cells if cell][2:3] if column is None else cells[column : column + 1])
 
 
@@ -337,7 +337,7 @@ def _require_one_label_column(file: ListFile, labels: list[bool]) -> None:
 
 
 def _read_cfp(folder: Path) -> list[ListedPair]:
-    """`Protocol/Split/FF` or `FP`: folds whose rows are numbers in the frontal and profile lists."""
+    """Reads `Protocol/Split/FF` or `FP`, whose rows are numbers in CFP's frontal and profile lists."""
     folds = sorted((path.parent for path in folder.glob("*/same.txt")), key=lambda fold: fold.name.zfill(9))
     real = folder.resolve()
     if not folds or real.name.upper() not in ("FF", "FP"):

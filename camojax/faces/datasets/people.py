@@ -1,4 +1,4 @@
-"""Who is who: from a set's folders, from an identity file, or from what a pair list shows of its names."""
+"""Works out each photo's person from a set's folders, or from what a pair list shows of its names."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ _SLIPS = 0.1  # the share of a list's pairs that may disagree with its names
 
 
 def from_person_down(names: Sequence[str]) -> list[str]:
-    """The names without the folders above the people's: `set/train/ann/1.jpg` becomes `ann/1.jpg`."""
+    """Drops the folders above the people's: `set/train/ann/1.jpg` becomes `ann/1.jpg`."""
     start = len(wrapper(names))
     paths = [name[start:] for name in names]
     while _are_groups({path.partition("/")[0].lower() for path in paths if "/" in path}):
@@ -26,12 +26,12 @@ def from_person_down(names: Sequence[str]) -> list[str]:
 
 
 def owners(names: Sequence[str]) -> list[str]:
-    """Each photo's person, as the name of their folder, or "" for a photo in none."""
+    """Returns each photo's person as the name of their folder, or "" for a photo in no folder."""
     return [path.partition("/")[0] if "/" in path else "" for path in from_person_down(names)]
 
 
 def owners_by_list(names: Sequence[str], pairs: Sequence[ListedPair]) -> dict[str, str]:
-    """The person of each photo in the pairs, which name photos as `names` does. "" where nothing says.
+    """Returns the person of each photo in the pairs, or "" where that is unknown.
 
     A folder in which the list pairs strangers is no person, so the folders inside it are tried, and last the
     files' own names.
@@ -54,13 +54,13 @@ def owners_by_list(names: Sequence[str], pairs: Sequence[ListedPair]) -> dict[st
 
 
 def _are_groups(folders: set[str]) -> bool:
-    """Val and Dev may be people, so a train or a test must be among the parts."""
+    """Whether these folders are parts of a data set. Val and Dev may be people, so it needs train or test."""
     are_parts = all(map(_PART.fullmatch, folders)) and any(re.search("train|test", name) for name in folders)
     return are_parts or (len(folders) > 1 and folders <= _GROUPS)
 
 
 def _mixed_folders(owner: dict[str, str], pairs: Sequence[ListedPair]) -> set[str]:
-    """The folders that cannot be people: strangers are paired in one, or across two that matches join."""
+    """Finds folders that are not people: strangers are paired within one, or across two that matches join."""
     counts = Counter((frozenset((owner[a], owner[b])), same) for a, b, same in pairs if owner[a] and owner[b])
     mixed: set[str] = set()
     for (folders, same), strangers in counts.items():
@@ -71,7 +71,7 @@ def _mixed_folders(owner: dict[str, str], pairs: Sequence[ListedPair]) -> set[st
 
 
 def _owners_by_file_name(pairs: Sequence[ListedPair]) -> dict[str, str] | None:
-    """From names such as `Ann_Lee_0001.jpg`, if both the matching pairs and the others agree with them."""
+    """Takes people from names such as `Ann_Lee_0001.jpg`, if both kinds of pair agree with them."""
     owner = {}
     for name in (name for pair in pairs for name in pair[:2]):
         if not (match := _NAME_IN_FILE.fullmatch(without_suffix(name.rpartition("/")[2]))):

@@ -1,4 +1,4 @@
-"""What `--faces` names, as a folder of photos with their people, and the lists that lie among them."""
+"""Opens `--faces` as a folder of photos with their people, and finds the lists that lie among them."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Source(NamedTuple):
     unlisted: int = 0  # photos that the identity file leaves out
 
     def with_identities(self, identities: Identities) -> "Source":
-        """Only the photos that the file lists, with the people that it gives."""
+        """Keeps only the photos that the file lists, and gives them the file's people."""
         photo_of = match_photos(identities.people, list(self.people))
         if not photo_of:
             raise InputError(
@@ -54,7 +54,7 @@ def open_source(
 
 
 def find_pair_list(source: Source) -> PairList | Identities | None:
-    """What the list among the photos holds, if there is one."""
+    """Reads the list that lies among the photos, if there is one."""
     usual, others = _pair_list_files(source)
     if len(others) > 1 and not usual:
         names = ", ".join(sorted(path.name for path in others))
@@ -63,13 +63,13 @@ def find_pair_list(source: Source) -> PairList | Identities | None:
 
 
 def list_files_of(source: Source) -> list[Path]:
-    """The files that a copy of the photos needs, to be read as these are."""
+    """Returns the lists that a copy of the photos needs in order to be read as the originals are."""
     usual, others = _pair_list_files(source)
     return (usual[:1] or others) + ([source.identity_file] if source.identity_file else [])
 
 
 def _pair_list_files(source: Source) -> tuple[list[Path], list[Path]]:
-    """Those with the usual name, and those of sets that would be misread without their list."""
+    """Finds the lists with the usual name, and those of sets that would be misread without their list."""
     names, is_flat = list(source.people), not any(source.people.values())
     others = f"{_SETS_LIST}|{_FLAT_FOLDERS_LIST}" if is_flat else _SETS_LIST
     return find_files(source.folder, names, _PAIR_LIST), find_files(source.folder, names, others)

@@ -1,4 +1,4 @@
-"""Every face of a photo and every likely alignment, and whether the wearer's face is surely among them.
+"""Finds every face of a photo and every likely alignment, and says whether the wearer may be missing.
 
 Paint often hides the wearer from the detector or shifts its landmarks. What is scored then is a bystander
 or a bad crop, which no model recognises.
@@ -58,7 +58,7 @@ class Doubt(Enum):
 
 
 class Candidates(NamedTuple):
-    """Ways to cut a face from a photo."""
+    """A photo, with every alignment that may show the wearer's face."""
 
     photo: Photo
     transforms: list[Transform]  # none for a picture that came as a crop
@@ -66,13 +66,13 @@ class Candidates(NamedTuple):
 
 
 class FaceFinder:
-    """Looks harder than `FacePreprocessor`, which takes one face from a photo."""
+    """Finds all the faces in a photo, where `FacePreprocessor` takes only one."""
 
     def __init__(self, preprocessor: FacePreprocessor) -> None:
         self._preprocessor = preprocessor
 
     def faces(self, path: Path) -> tuple[Photo, list[Aligned]]:
-        """The photo and all that the detector finds in it, the central face first. Raises `UnusablePhoto`."""
+        """Returns the photo and all its faces, the central one first. Raises `UnusablePhoto`."""
         try:
             photo, central = self._preprocessor.align(path)
         except UnusablePhoto as error:
@@ -86,7 +86,7 @@ class FaceFinder:
         return photo, [central, *(refine(photo, detector, row).face for row in rows[~_on(central, rows)])]
 
     def candidates(self, path: Path) -> Candidates:
-        """The faces and faint traces of faces at any turn, each as YuNet and as the mesh would align it."""
+        """Aligns the faces and faint detections at any turn, each both by YuNet and by the mesh."""
         photo, faces = self.faces(path)
         if faces and faces[0].crop is photo:
             return Candidates(photo, [], None)
@@ -111,7 +111,7 @@ class FaceFinder:
         return Candidates(photo, [*starts, *meshed], doubt)
 
     def is_aside(self, path: Path) -> bool:
-        """For an unpainted photo with a face: whether that face is far from the middle."""
+        """Whether the face of an unpainted photo is far from the middle. The photo must have a face."""
         photo, faces = self.faces(path)
         return faces[0].crop is not photo and bool(_doubt(photo, faces, np.empty((0, 15))))
 
@@ -128,7 +128,7 @@ class FaceFinder:
 
 
 def _doubt(photo: Photo, faces: list[Aligned], traces: Detections) -> Doubt | None:
-    """A photo is of somebody near its middle, so a face elsewhere or a hidden one may mean a bystander."""
+    """Suspects a bystander if the central face is far from the middle, or another face is half hidden."""
     central, size = faces[0], np.array(photo.shape[1::-1])
     back = np.linalg.inv(central.transform)
     side, offset = CROP * zoom_of(back), move_points(TEMPLATE, back).mean(axis=0) - size / 2
@@ -150,5 +150,5 @@ def _centres(rows: Detections) -> np.ndarray:
 
 
 def _on(face: Aligned, rows: Detections) -> Bool[np.ndarray, " faces"]:
-    """Which detections are of this same face."""
+    """Returns which detections are of this same face."""
     return np.linalg.norm(move_points(_centres(rows), face.transform) - TEMPLATE.mean(axis=0), axis=1) < 40

@@ -88,7 +88,7 @@ class Found(NamedTuple):
 
 
 def align_photo(photo: Photo, detector: Detector, upright: bool = False) -> Aligned | None:
-    """The central face as an upright crop, or None where the detector finds no face.
+    """Returns the central face as an upright crop, or None where the detector finds no face.
 
     Detectors take a sideways or upside-down face for an upright one, with wrong landmarks. So unless the
     face is plainly right, the photo is also searched at other turns.
@@ -105,7 +105,7 @@ def align_photo(photo: Photo, detector: Detector, upright: bool = False) -> Alig
 
 
 def detect(photo: Photo, detector: Detector, turn: float = 0.0, every_size: bool = False) -> Detections:
-    """The faces that are upright once the photo is turned `turn` degrees anticlockwise, in its own frame.
+    """Finds the faces that a turn of `turn` degrees anticlockwise sets upright, in the photo's own frame.
 
     Detectors know faces of about 10 to 300 pixels, so this looks at several sizes: until it finds a face,
     or with `every_size` at them all.
@@ -142,12 +142,12 @@ def is_confirmed(photo: Photo, detector: Detector, face: Aligned) -> bool:
 
 
 def landmarks_of(row: Float[np.ndarray, " 15"]) -> Landmarks:
-    """The five points of one detection."""
+    """Returns the five landmarks of one detection."""
     return row[4:14].reshape(5, 2)
 
 
 def turn_of(face: Aligned) -> float:
-    """The turn that sets the face's photo upright: a right angle, unless the face is far from any."""
+    """Returns the turn that sets the photo upright. It is a right angle, unless the face is far from any."""
     tilt = _tilt(face)
     right_angle = 90.0 * round(tilt / 90)
     return (right_angle if abs(tilt - right_angle) < _UPRIGHT_TILT else tilt) % 360
@@ -158,7 +158,7 @@ def _tilt(face: Aligned) -> float:
 
 
 def _turns_to_try(found: Found | None, detector: Detector) -> Sequence[int]:
-    """Most upright photos need none."""
+    """Returns the turns at which to look for a better face. Most upright photos need none."""
     if found is None or abs(_tilt(found.face)) > _UPRIGHT_TILT / 2:
         return TURNS
     if not isinstance(detector, YuNet):  # whose scores have another scale
@@ -169,7 +169,7 @@ def _turns_to_try(found: Found | None, detector: Detector) -> Sequence[int]:
 
 
 def _find_turned(photo: Photo, detector: Detector, as_given: Found | None) -> Found | None:
-    """The central face at the turn that suits the photo best. `as_given` stands unless clearly beaten."""
+    """Finds the central face at the turn that suits the photo best. Keeps `as_given` unless it is worse."""
     turns = _turns_to_try(as_given, detector)
     at_each_turn = (detect(photo, detector, float(turn)) for turn in turns)
     rows = [_central(found, photo.shape) for found in at_each_turn if len(found)]
@@ -226,7 +226,7 @@ def _look_closer(
 
 
 def _distinct(found: Detections) -> Detections:
-    """One detection of each face, the most confident first."""
+    """Keeps one detection of each face, the most confident first."""
     return found[np.asarray(cv2.dnn.NMSBoxes(found[:, :4].tolist(), found[:, 14].tolist(), 0, _OVERLAP), int)]
 
 

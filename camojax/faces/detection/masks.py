@@ -28,26 +28,26 @@ _MOST_OVERSHOOT = 16  # crop pixels, where the fit is poor and the colours show 
 
 
 def drawn_mask(side: int = CROP) -> Mask:
-    """One mask for every aligned face, which needs no model."""
+    """Returns the one mask that fits every aligned face roughly, and needs no model."""
     return place_drawn_mask(view(0, 0, side / CROP), (side, side))
 
 
 def place_drawn_mask(from_crop: Transform, shape: Sequence[int]) -> Mask:
-    """The drawn mask in a picture of `shape` (height, width)."""
+    """Places the drawn mask in a picture of `shape` (height, width)."""
     outlines = [DRAWN_FACE, *DRAWN_EYES, DRAWN_LIPS]
     face, *holes = (move_points(outline, from_crop) for outline in outlines)
     return fill_outlines([face], holes, shape)
 
 
 def mesh_mask(mesh: Mesh, shape: Sequence[int] = (CROP, CROP)) -> Mask:
-    """The mask of a picture of `shape` (height, width), from a mesh in that picture's pixels."""
+    """Draws the mask of a picture of `shape` (height, width), from a mesh in that picture's pixels."""
     points = mesh[:, :2]
     # The hull, since the nose and the far cheek of a turned head stand out beyond the oval.
     return fill_outlines([convex_hull(points)], [points[LIPS], points[RIGHT_EYE], points[LEFT_EYE]], shape)
 
 
 def read_mask(path: Path) -> Mask:
-    """A mask made elsewhere, in the crop's frame at any size: white, or 1, on skin."""
+    """Reads a user's mask, which has the crop's frame at any size and is white, or 1, on skin."""
     mask = read_photo(path).max(axis=2)
     if mask.shape[0] != mask.shape[1]:
         raise UnusablePhoto(path, "it is not square, so it was not made from the crop")
@@ -59,12 +59,12 @@ def read_mask(path: Path) -> Mask:
 
 
 def convex_hull(points: Outline) -> Float[np.ndarray, "corners 2"]:
-    """The smallest convex outline around the points."""
+    """Returns the smallest convex outline around the points."""
     return cv2.convexHull(np.ascontiguousarray(points, np.float32))[:, 0]
 
 
 def fill_outlines(areas: Sequence[Outline], holes: Sequence[Outline], shape: Sequence[int]) -> Mask:
-    """An anti-aliased mask of `shape` (height, width): 255 inside the areas, less the holes."""
+    """Draws an anti-aliased mask of `shape` (height, width), which is 255 in the areas but not the holes."""
     # OpenCV's polygons take in the pixels along their edge, so small masks are drawn larger and shrunk.
     height, width = shape[:2]
     zoom = max(1, 4 * CROP // max(height, width))
@@ -77,7 +77,7 @@ def fill_outlines(areas: Sequence[Outline], holes: Sequence[Outline], shape: Seq
 
 
 def paintable_masks(faces: Faces, indices: Indices) -> Masks:
-    """The masks of these faces, less what may not be painted. A face that is `too_turned` gets no paint."""
+    """Returns where each of these faces may be painted. A face that is `too_turned` gets no paint."""
     masks = np.empty((len(indices), CROP, CROP), np.uint8)
     for mask, index in zip(masks, indices, strict=True):
         mesh = None if faces.meshes is None else faces.meshes[index]
@@ -87,7 +87,7 @@ def paintable_masks(faces: Faces, indices: Indices) -> Masks:
 
 
 def left_bare(faces: Faces) -> Mask | None:
-    """White where a user's own masks keep paint off most faces, as on a beard. None for camojax's masks."""
+    """Returns where a user's own masks keep paint off most faces, as on a beard, or None for other masks."""
     if faces.mask_kind not in ("files", "parser"):
         return None
     # Slivers along the outline, the eyes and the lips only show that two masks differ a little.
@@ -96,7 +96,7 @@ def left_bare(faces: Faces) -> Mask | None:
 
 
 def too_turned(faces: Faces, indices: Indices) -> Bool[np.ndarray, " n"]:
-    """Which of these faces are turned too far to paint. They never count as protected."""
+    """Returns which of these faces are turned too far to paint. They never count as protected."""
     if faces.meshes is None:
         return np.zeros(len(indices), bool)
     return abs(yaw(faces.meshes[indices])) > MAX_YAW
@@ -105,7 +105,7 @@ def too_turned(faces: Faces, indices: Indices) -> Bool[np.ndarray, " n"]:
 def paintable_mask(
     skin: Mask, mesh: Mesh | None = None, from_crop: Transform | None = None, photo: Photo | None = None
 ) -> Mask:
-    """The part of a skin mask that may be painted, in a picture of any size.
+    """Returns the part of a skin mask that may be painted, in a picture of any size.
 
     Args:
         skin: The picture's skin mask.
@@ -131,13 +131,13 @@ def paintable_mask(
 
 
 def eye_clearance(eye: Outline) -> Outline:
-    """The outline that paint stays outside of, in crop pixels. `DRAWN_EYES` are the mean face's eyes."""
+    """Returns the outline around an eye that paint stays outside of, in crop pixels."""
     reach = EYE_CLEARANCE_MM / PIXEL_MM
     return convex_hull((eye[:, None] + reach * CIRCLE[None, ::2]).reshape(-1, 2))
 
 
 def _trim_left(skin: Mask, photo: Photo, turn: float, scale: float) -> None:
-    """Clears, in each row, the mesh's usual overshoot, or all that has the colour of what lies beside it."""
+    """Clears the left end of each row: the mesh's usual overshoot, or all in the background's colour."""
     rows = np.flatnonzero(skin.max(axis=1) > 127)
     if not len(rows):
         return
@@ -153,7 +153,7 @@ def _trim_left(skin: Mask, photo: Photo, turn: float, scale: float) -> None:
 
 
 def _eyes_in(skin: Mask, from_crop: Transform) -> list[Outline]:
-    """Each drawn eye, together with any small hole that the mask has beside it, as a posed mask does."""
+    """Returns each drawn eye's outline, joined with any small hole that the mask has beside it."""
     contours, _ = cv2.findContours((skin < 128).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     least_area = zoom_of(from_crop) ** 2
     holes = [

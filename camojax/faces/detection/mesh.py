@@ -57,13 +57,13 @@ class MeshFinder(threading.local):
 
 
 def move_mesh(mesh: Mesh, transform: Transform) -> Mesh:
-    """The mesh in another frame. The inverse of a crop's transform takes it to the photo."""
+    """Moves a mesh to another frame. The inverse of a crop's transform takes it to the photo."""
     moved = np.column_stack([move_points(mesh[:, :2], transform), mesh[:, 2] * zoom_of(transform)])
     return moved.astype(np.float32)
 
 
 def yaw(meshes: Float[np.ndarray, "*n 468 3"]) -> Float[np.ndarray, "*n"]:
-    """Degrees by which each head is turned, positive towards the picture's right.
+    """Returns the degrees by which each head is turned, positive towards the picture's right.
 
     The model flattens strong turns, so 35 degrees here is nearer to half profile.
     """
@@ -72,7 +72,7 @@ def yaw(meshes: Float[np.ndarray, "*n 468 3"]) -> Float[np.ndarray, "*n"]:
 
 
 def mesh_landmarks(mesh: Mesh) -> Landmarks:
-    """The five points that a detector would give."""
+    """Returns the five points of the mesh that a detector would give."""
     return mesh[[[33, 133], [362, 263], [1, 1], [61, 61], [291, 291]], :2].mean(axis=1)
 
 

@@ -31,7 +31,7 @@ _LEFT, _TOP, _HEAD = -20, -20, CROP + 40  # the loose frame that they were train
 
 
 class PictureNetwork(NamedTuple):
-    """`run` gives all of the graph's outputs for one picture of that height and width."""
+    """A converted ONNX graph. `run` gives all its outputs for one picture of that height and width."""
 
     run: Callable[[Float[np.ndarray, "height width 3"]], list[np.ndarray]]
     height: int
@@ -40,7 +40,7 @@ class PictureNetwork(NamedTuple):
 
 
 def load_network(flag: str, path: Path, free_side: int) -> PictureNetwork:
-    """For a graph that reads one colour picture. Sides that it leaves free become `free_side`."""
+    """Loads an ONNX graph that reads one colour picture. Sides that it leaves free become `free_side`."""
     import jax
 
     from camojax.convert.graph import ConversionError
@@ -71,7 +71,7 @@ def load_network(flag: str, path: Path, free_side: int) -> PictureNetwork:
 
 
 def load_onnx_detector(path: Path) -> Detector:
-    """The detector in an ONNX file of RetinaFace or SCRFD, with five landmarks."""
+    """Loads RetinaFace or SCRFD with five landmarks. Their outputs tell the two apart."""
     network = load_network("detector", path, free_side=640)
     anchors = _anchors(network.height, network.width)
     sizes: dict[int, int] = {}
@@ -101,13 +101,13 @@ def load_onnx_detector(path: Path) -> Detector:
 
 
 def _anchors(height: int, width: int) -> Float[np.ndarray, "anchors 4"]:
-    """Each one's cell corner (x, y), stride and prior side: two a cell, row by row, finest first."""
+    """Returns each anchor's cell corner (x, y), stride and prior side, row by row and finest first."""
     cells = [(x, y, s) for s in _PRIOR_SIDES for y in range(0, height, s) for x in range(0, width, s)]
     return np.array([(x, y, stride, side) for x, y, stride in cells for side in _PRIOR_SIDES[stride]], float)
 
 
 def _by_width(outputs: list[np.ndarray]) -> dict[int, np.ndarray]:
-    """Scores, boxes and landmarks by their last axis, each joined over the strides."""
+    """Groups the outputs into scores, boxes and landmarks by their last axis, joined over the strides."""
     tables = sorted((output.reshape(-1, output.shape[-1]) for output in outputs), key=len, reverse=True)
     widths = {table.shape[1] for table in tables}
     return {width: np.concatenate([table for table in tables if table.shape[1] == width]) for width in widths}
@@ -131,7 +131,7 @@ def _retinaface(network: PictureNetwork, canvas: np.ndarray, anchors: np.ndarray
 
 
 def split_parser(spec: str) -> tuple[str, Path]:
-    """The kind and the file in `KIND=FILE`."""
+    """Splits `KIND=FILE` into the kind and the file, and checks both."""
     kind, _, file = str(spec).partition("=")
     if kind.lower() not in PAINTED_CLASSES:
         forms = " or ".join(f"{known}=file.onnx" for known in PAINTED_CLASSES)
@@ -142,7 +142,7 @@ def split_parser(spec: str) -> tuple[str, Path]:
 
 
 def load_parser(spec: str) -> Parser:
-    """The parser that `KIND=FILE` names."""
+    """Loads the face parser that `KIND=FILE` names."""
     kind, path = split_parser(spec)
     network = load_network("parser", path, free_side=512)
     shape = network.output_shapes[0]
