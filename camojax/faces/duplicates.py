@@ -40,8 +40,8 @@ def drop_copies(faces: Faces, albums: list[Indices]) -> list[Indices]:
         album[_originals(np.array([_thumbnail(faces.crops[n]) for n in album]), _are_same_crop)]
         for album in albums
     ]
-    if not faces.paths:
-        return albums
+    if not faces.paths or faces.transforms is None or (faces.transforms == np.eye(3)).all():
+        return albums  # the pictures came as crops
     whole = _photo_thumbnails(faces)
     return [album[_originals(whole[album], _are_same_photo)] for album in albums]
 

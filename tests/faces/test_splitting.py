@@ -185,4 +185,7 @@ def test_whole_photos_decide_where_crops_differ(tmp_path, write_crops, save, col
     moved[80:160, 110:190] = collins[83:163, 114:194]
     photos = [collins, cv2.resize(collins, (150, 128), interpolation=cv2.INTER_AREA), moved]
     paths = tuple(save(tmp_path / f"{n}.jpg", photo, quality=60) for n, photo in enumerate(photos))
-    assert photos_in(split_drawn(replace(faces, paths=paths), 0).pairs) in ({0, 2}, {1, 2})
+    assert photos_in(split_drawn(replace(faces, paths=paths, transforms=2 * faces.transforms), 0).pairs) in (
+        {0, 2},
+        {1, 2},
+    )
