@@ -8,9 +8,9 @@ import flax
 import jax
 import numpy as np
 import pytest
+from camojax.evaluation.embeddings import CleanEmbeddings
 
 import camojax
-from camojax.evaluation.embeddings import CleanEmbeddings
 from camojax.program_cache import code_key, load_trace, program_cache, traced_once
 from camojax.workflows import jax_setup
 from tests.toy_faces import toy_faces, toy_recogniser
@@ -46,9 +46,9 @@ def test_a_function_without_a_name_is_not_kept(tmp_path):
 
 UPDATED_WHILE_RUNNING = """
 import pathlib, sys
-from camojax.layer import double
+from camojax.ops.layer import double
 if sys.argv[1:]:
-    pathlib.Path("camojax/layer.py").write_text("double = lambda x: 2.0 * x")
+    pathlib.Path("camojax/ops/layer.py").write_text("double = lambda x: 2.0 * x")
 import numpy as np
 from camojax.program_cache import program_cache, traced_once
 with program_cache("cache"):
@@ -58,7 +58,7 @@ with program_cache("cache"):
 
 def test_an_update_after_the_import_does_not_leave_the_old_trace_for_the_new_code(tmp_path):
     shutil.copytree(Path(camojax.__file__).parent, tmp_path / "camojax")
-    (tmp_path / "camojax/layer.py").write_text("double = lambda x: 3 * x")
+    (tmp_path / "camojax/ops/layer.py").write_text("double = lambda x: 3 * x")
     command = [sys.executable, "-c", UPDATED_WHILE_RUNNING]
     printed = [subprocess.check_output(command + update, cwd=tmp_path) for update in (["update"], [])]
     assert list(map(float, printed)) == [3, 2]

@@ -13,11 +13,10 @@ from camojax.calibration.identities import choose_checker, listing, portrait_emb
 from camojax.console import note
 from camojax.errors import InputError
 from camojax.faces.alignment import zoom_of
-from camojax.faces.candidates import FaceFinder
 from camojax.faces.collection import Faces
-from camojax.faces.detection import Aligned
-from camojax.faces.preparation import make_preprocessor
-from camojax.faces.preprocessor import FacePreprocessor, Preparation
+from camojax.faces.detection.candidates import FaceFinder
+from camojax.faces.detection.detectors import Aligned
+from camojax.faces.preparation import FacePreprocessor, Preparation, make_preprocessor
 from camojax.files.hashing import hash_values
 from camojax.recognisers.recogniser import Recogniser
 from camojax.types import Crops, Indices

@@ -11,7 +11,7 @@ from camojax.evaluation.adaptation import fine_tune, fit_correction
 from camojax.evaluation.controls import one_pair_each
 from camojax.evaluation.same_paint import Attack, measure_attack, refit
 from camojax.faces.collection import Split
-from camojax.faces.paintable import too_turned
+from camojax.faces.detection.masks import too_turned
 from camojax.patterns.overlay import Overlay
 from camojax.scoring.scorer import Scorer
 from camojax.types import Embeddings, Indices

@@ -1,4 +1,4 @@
-"""A set of aligned faces, and who is used for what."""
+"""The types that hold aligned faces, their pairs, and their split into search, validation and test."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,15 +42,13 @@ class Faces:
     transforms: Float[np.ndarray, "n 3 3"] | None = None  # from each of those photos to its crop
 
     def without(self, reasons: dict[str, str]) -> "Faces":
-        """These faces, with the named ones among the skipped."""
+        """Returns these faces with the named ones moved to `skipped`."""
         kept = [index for index, name in enumerate(self.names) if name not in reasons]
 
         def take(column: Any) -> Any:
             return tuple(column[i] for i in kept) if isinstance(column, tuple) else column[kept]
 
-        columns = {
-            name: column for name, column in vars(self).items() if isinstance(column, tuple | np.ndarray)
-        }
+        columns = {name: each for name, each in vars(self).items() if isinstance(each, tuple | np.ndarray)}
         taken = {name: take(column) for name, column in columns.items() if len(column)}
         return replace(self, **taken, skipped=self.skipped | reasons)
 

@@ -8,8 +8,8 @@ from jaxtyping import Float, UInt8
 
 from camojax.faces.alignment import Crop
 from camojax.faces.collection import Faces
-from camojax.faces.masks import LEFT_EYE, LIPS, RIGHT_EYE, Mask, fill_outlines
-from camojax.faces.mesh import Mesh
+from camojax.faces.detection.masks import Mask, fill_outlines
+from camojax.faces.detection.mesh import LEFT_EYE, LIPS, RIGHT_EYE, Mesh
 from camojax.patterns.mean_face import DRAWN_EYES
 from camojax.types import GAMMA, Indices
 
@@ -24,9 +24,7 @@ _LEAST_COLOUR = 0.1  # the spread of those three: all skin has more, unless the 
 
 
 class Exposure(NamedTuple):
-    white: Float[
-        np.ndarray, "3"
-    ]  # the RGB levels that a perfect white would have on the lit part of the face
+    white: Float[np.ndarray, "3"]  # the RGB levels of a perfect white on the lit part of the face
     lit_skin: float  # the grey level of the skin there
     colourfulness: float  # 1, or down to 0 for a black-and-white photo
     tone: float  # CIE lightness L* of the median skin, once the exposure is taken out
@@ -51,12 +49,12 @@ def measure_exposure(crop: Crop, mask: Mask, mesh: Mesh | None = None) -> Exposu
 
 
 def skin_tones(faces: Faces, indices: Indices) -> Float[np.ndarray, " n"]:
-    """Each face's `Exposure.tone`: low is dark. One photo gives only a rough measure of a person's tone."""
+    """Returns each face's `Exposure.tone`, where low is dark. One photo gives only a rough measure."""
     meshes = [None] * len(indices) if faces.meshes is None else faces.meshes[indices]
     pairs = zip(indices, meshes, strict=True)
     return np.array([measure_exposure(faces.crops[i], faces.masks[i], mesh).tone for i, mesh in pairs])
 
 
 def _white(levels: UInt8[np.ndarray, " n"], reflectance: float) -> float:
-    """The level of white, if the brightest of these pixels (glints aside) have this reflectance."""
+    """Returns the level of white, if the brightest of these pixels (glints aside) have this reflectance."""
     return float(np.percentile(levels, 97)) / reflectance ** (1 / GAMMA) if len(levels) else 0.0

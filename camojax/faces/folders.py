@@ -1,4 +1,4 @@
-"""Which photos a folder holds. A name is a path within the folder, with `/`."""
+"""Lists the photos in a folder. A photo's name is its path within the folder, with `/`."""
 
 import heapq
 import itertools
@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from camojax.errors import InputError
+from camojax.faces.photos import UNREADABLE_SUFFIXES
 from camojax.files.outputs import UNFINISHED
-from camojax.files.unpacking import MAX_DEPTH, MAX_FILES
 
 MAX_PHOTOS = 100_000
+MAX_FILES = 1_000_000
+MAX_DEPTH = 64  # of folders in folders
 MASKS_FOLDER = "masks"
 CONTACT_SHEET = "contact-sheet.jpg"
 PREPARED_RECORD = "prepared.json"
@@ -34,7 +36,7 @@ _MARKS_OF_A_RUN = (
 
 
 def list_photos(folder: Path, besides: Path | None = None, most: int = MAX_PHOTOS) -> list[str]:
-    """Sorted names. Hidden files, masks, the folder `besides` and camojax's own runs are left out."""
+    """Returns the photos' sorted names, without hidden files, masks, `besides` and camojax's own runs."""
     if not folder.is_dir():
         raise InputError(
             f"--faces {folder} is not a folder: give a folder of photos, a .zip file, a .bin pack or lfw."
@@ -45,28 +47,32 @@ def list_photos(folder: Path, besides: Path | None = None, most: int = MAX_PHOTO
         raise InputError(f"--faces {folder} holds more than {most:,} photos: give a part of it.")
     if not names:
         packed = [path for path in folder.iterdir() if path.suffix.lower() in (".bin", ".zip")]
-        cure = (
-            f"an archive itself, as {min(packed)}"
-            if packed
-            else "JPEG, PNG, HEIC, WebP, AVIF, TIFF or BMP files"
-        )
+        cure = f"an archive itself, as {min(packed)}" if packed else "JPEG, PNG, HEIC or other picture files"
         raise InputError(f"--faces {folder} holds no photos: give {cure}.")
+    # A camera can save each shot twice, and then its raw file adds nothing.
+    readable = {plain_name(name) for name in names if without_suffix(name) != name}
+    names = [name for name in names if without_suffix(name) != name or plain_name(name)[:-4] not in readable]
     return sorted(names, key=lambda name: (plain_name(name), name))
 
 
 def without_suffix(name: str) -> str:
-    """The name less a photo's suffix. Any other suffix stays."""
+    """Drops a photo's suffix from a name. Any other suffix stays."""
     stem, dot, suffix = name.rpartition(".")
     return stem if dot and suffix.lower() in SUFFIXES else name
 
 
+def is_photo(name: str) -> bool:
+    """Whether a file's suffix is a photo's, even of a format that cannot be read."""
+    return without_suffix(name) != name or name.lower().endswith(UNREADABLE_SUFFIXES)
+
+
 def plain_name(name: str) -> str:
-    """What stays of a name on another system, or once the photo is a PNG crop."""
+    """Returns a name without what may change on another system or in a PNG crop: case, form and suffix."""
     return unicodedata.normalize("NFC", without_suffix(name)).casefold()
 
 
 def png_names(names: Sequence[str]) -> list[str]:
-    """Each photo's name as a crop or a mask. Of `a.heic` and `a.jpg`, the second is `a.jpg.png`."""
+    """Returns each photo's name as a crop or a mask. Of `a.heic` and `a.jpg`, the second is `a.jpg.png`."""
     taken: set[str] = set()
     results = []
     for name in names:
@@ -79,7 +85,7 @@ def png_names(names: Sequence[str]) -> list[str]:
 
 
 def wrapper(names: Sequence[str]) -> str:
-    """The folders that all the photos lie in, such as `lfw/lfw/`."""
+    """Returns the leading folders that all the photos share, such as `lfw/lfw/`."""
     shared = os.path.commonprefix(list(names))  # noqa: RUF071 (cut back to whole folders below)
     return shared[: shared.rfind("/") + 1]
 
@@ -107,7 +113,7 @@ def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[str]:
             target = Path(entry) if entry.is_symlink() else entry  # an entry raises at a loop of links
             if target.is_dir():
                 heapq.heappush(waiting, (links + entry.is_symlink(), f"{prefix}{name}/"))
-            elif without_suffix(name) != name and target.is_file():
+            elif is_photo(name) and target.is_file():
                 yield prefix + name
 
 

@@ -1,4 +1,4 @@
-"""Who is used for what, and pairs drawn by seed.
+"""Splits people between the search, validation and the test, and draws their pairs by seed.
 
 The seed moves nobody between parts, so a pattern can be scored under another seed than it was found with.
 """
@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.duplicates import distinct_photos, exact_originals
+from camojax.faces.datasets.lists import FOLDS
+from camojax.faces.datasets.people import from_person_down
+from camojax.faces.duplicates import drop_copies, exact_originals
 from camojax.faces.folders import plain_name
-from camojax.faces.pair_lists import FOLDS
-from camojax.faces.people import from_person_down
 from camojax.files.hashing import hash_values
 from camojax.types import Indices
 
 PART_OF_FOLD = np.array([0, 0, 0, 0, 0, 0, 0, 1, 2, 2])  # search, validation, test
 LEAST_PEOPLE = 3  # one for each part
 SHARED_ANCHORS = "With so few photos, the search saw the report's photos as anchors. Give six or more."
+_ONE_PHOTO = "The search and the report use the same photo, so the rates are in-sample. Give six or more."
 _LEAST_STRANGERS = 100  # pairs of two people to draw for each part
 
 
@@ -32,7 +33,7 @@ class Parts(NamedTuple):
 
 
 def link(labels: Indices, links: Iterable[tuple[int, int]]) -> Indices:
-    """New labels from 0, equal for items that had equal labels or that a chain of links joins."""
+    """Returns new labels from 0, equal for items that had equal labels or that a chain of links joins."""
     parent = list(range(labels.max() + 1))
 
     def root(label: int) -> int:
@@ -47,7 +48,7 @@ def link(labels: Indices, links: Iterable[tuple[int, int]]) -> Indices:
 
 
 def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
-    """By fold where that keeps people apart, or else by person. None with too few people."""
+    """Splits a list by fold if that keeps people apart, or else by person. Too few people give None."""
     group = link_copies(faces)
     first, second = group[pairs.first], group[pairs.second]
     part_of = np.full(group.max() + 1, -1)
@@ -55,11 +56,8 @@ def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
     if folded:
         part = PART_OF_FOLD[pairs.fold]
         part_of[first], part_of[second] = part, part
-        if (
-            (part_of[first] == part).all()
-            and (part_of[second] == part).all()
-            and len({*part[pairs.same]}) == 3
-        ):
+        keeps_people_apart = (part_of[first] == part).all() and (part_of[second] == part).all()
+        if keeps_people_apart and len({*part[pairs.same]}) == 3:
             return Parts(pairs, pairs.take(part == 0), pairs.take(part == 1), pairs.take(part == 2), "fold")
         notes = ("The list's folds share people or lack usable pairs, so the split is by person instead.",)
     matched = np.unique(first[pairs.same])
@@ -74,12 +72,12 @@ def split_listed(faces: Faces, pairs: Pairs, folded: bool) -> Parts | None:
 
 
 def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
-    """Paints each photo once, against another of that person. With `everybody`, there is one part."""
+    """Pairs each photo with another of that person, and splits the pairs unless `everybody` is set."""
     random, group = np.random.default_rng(seed), link_copies(faces)
     photos = np.unique(exact_originals(faces))
     photos = photos[np.lexsort((np.array(faces.digests)[photos], _ranks(faces, group)[group[photos]]))]
     albums = np.split(photos, np.flatnonzero(np.diff(group[photos])) + 1)
-    albums = [distinct_photos(faces, album) for album in albums]
+    albums = drop_copies(faces, albums)
     notes = []
     if copies := len(faces.names) - sum(map(len, albums)):
         notes.append(f"Photos left out as copies of others: {copies}.")
@@ -106,7 +104,7 @@ def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
 
 
 def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Parts:
-    """An album is one person's photos. Six or more fill the three parts with no photo in two."""
+    """Splits each album, which is one person's photos. With six or more, no photo is in two parts."""
     shares = [_shares(album, least=2) for album in albums]
     search, choose, report = (_draw_pairs(part, random) for part in zip(*shares, strict=True))
     pairs = _join([search, choose, report])
@@ -117,10 +115,7 @@ def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Pa
         # Two or three photos: the last is never painted in the search, and shares its anchor.
         spare = [album for album in albums if len(album) > 1]
         if not spare:
-            note = (
-                "The search and the report use the same photo, so the rates are in-sample. Give six or more."
-            )
-            return Parts(pairs, pairs, pairs, pairs, "nothing", (note,))
+            return Parts(pairs, pairs, pairs, pairs, "nothing", (_ONE_PHOTO,))
         held = np.isin(pairs.first, [album[-1] for album in spare])
         search = choose = pairs.take(~held)
         report = pairs.take(held)
@@ -129,12 +124,12 @@ def split_by_photo(albums: Sequence[Indices], random: np.random.Generator) -> Pa
 
 
 def link_copies(faces: Faces) -> Indices:
-    """Each face's person, with any two people who share a photo taken as one."""
+    """Returns each face's person, with any two people who share a photo taken as one."""
     return link(faces.people, enumerate(exact_originals(faces).tolist()))
 
 
 def _ranks(faces: Faces, group: Indices) -> Indices:
-    """Each group's place in a shuffle by its folder's name, so that a new photo moves nobody."""
+    """Ranks the groups by a hash of their folders' names, so that a new photo moves nobody."""
     keys: dict[int, str] = {}
     for number, name in zip(group.tolist(), from_person_down(faces.names), strict=True):
         key = hash_values(plain_name(name).partition("/")[0])
@@ -143,7 +138,7 @@ def _ranks(faces: Faces, group: Indices) -> Indices:
 
 
 def _shares(items: Indices, least: int) -> list[Indices]:
-    """Seven, one and two tenths. A part that cannot have `least` items gets none; the report comes first."""
+    """Splits items 70 : 10 : 20. A part that cannot have `least` gets none, and the test is filled first."""
     report = max(least, round(0.2 * len(items))) if len(items) >= 2 * least else 0
     choose = max(least, round(0.1 * len(items))) if len(items) >= 3 * least else 0
     return np.split(items, [len(items) - report - choose, len(items) - report])
@@ -154,16 +149,12 @@ def _draw_pairs(albums: Sequence[Indices], random: np.random.Generator) -> Pairs
     painted = np.concatenate(circles)
     anchors = np.concatenate([np.roll(circle, 1) for circle in circles])
     owner = np.repeat(np.arange(len(albums)), [len(album) for album in albums])
-    draws = random.integers(max(len(painted), 1), size=(max(len(painted), _LEAST_STRANGERS), 2))[
-        : len(painted) ** 2
-    ]
+    count = len(painted)
+    draws = random.integers(max(count, 1), size=(max(count, _LEAST_STRANGERS), 2))[: count**2]
     draws = np.unique(np.sort(draws[owner[draws[:, 0]] != owner[draws[:, 1]]], axis=1), axis=0)
-    first, second = (
-        np.concatenate([painted, painted[draws[:, 0]]]),
-        np.concatenate([anchors, painted[draws[:, 1]]]),
-    )
+    first, second = np.concatenate([np.column_stack([painted, anchors]), painted[draws]]).T
     order = np.arange(len(first))
-    return Pairs(first, second, order < len(painted), order % FOLDS)
+    return Pairs(first, second, order < count, order % FOLDS)
 
 
 def _join(parts: Sequence[Pairs]) -> Pairs:

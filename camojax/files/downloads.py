@@ -38,7 +38,7 @@ def assets_folder() -> Path | None:
 
 
 def find_on_disk(asset: Asset) -> Path | None:
-    """The asset's file, if an intact copy is in `CAMOJAX_ASSETS` or the cache."""
+    """Returns the asset's file, if an intact copy is in `CAMOJAX_ASSETS` or the cache."""
     if (folder := assets_folder()) and (stand_in := folder / asset.name).is_file():
         if hash_file(stand_in) == asset.sha256:
             return stand_in
@@ -47,8 +47,8 @@ def find_on_disk(asset: Asset) -> Path | None:
     return cached if cached.is_file() and hash_file(cached) == asset.sha256 else None
 
 
-def fetch(asset: Asset) -> Path:
-    """The asset's file, downloaded if need be."""
+def fetch(asset: Asset, other_cure: str = "") -> Path:
+    """Returns the asset's file, and downloads it if need be. `other_cure` ends the message of a failure."""
     if found := find_on_disk(asset):
         return found
     path = _cached_path(asset)
@@ -68,9 +68,8 @@ def fetch(asset: Asset) -> Path:
             failures.append(f"{url} sent a file with the wrong sha256, which was discarded.")
         else:
             return path
-    raise InputError(
-        f"{' '.join(failures)} Try again, or put {asset.name} in the folder that CAMOJAX_ASSETS names."
-    )
+    cure = f"Try again, or put {asset.name} in the folder that CAMOJAX_ASSETS names.{other_cure}"
+    raise InputError(" ".join([*failures, cure]))
 
 
 def _download(name: str, url: str, temporary: str, _: object) -> None:

@@ -1,6 +1,7 @@
 """Patterns as JSON files, with what is known of how they were found."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from camojax.files.writing import write_json
 from camojax.patterns.arguments import to_number
 from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
-from camojax.patterns.palettes import Palette
+from camojax.patterns.palettes import MAX_PAINTS, Palette
 from camojax.patterns.regions import Regions
 from camojax.patterns.saved_picture import SavedPicture
 from camojax.patterns.shapes import Shapes
@@ -87,7 +88,7 @@ class NamedPattern:
     def seed(self) -> int:
         """The seed of the search that found this pattern."""
         seed = self.origin.get("seed")
-        return seed if isinstance(seed, int) else 0
+        return seed if isinstance(seed, int) and 0 <= seed < 2**63 else 0
 
     def has_seen(self, model: str, digest: str) -> bool:
         """Whether that model, or a student of it, may have had a part in the search."""
@@ -109,6 +110,7 @@ def named_to_json(named: NamedPattern) -> Json:
     }
 
 
+@np.errstate(over="ignore")  # a number that overflows is then refused by its bounds
 def named_from_json(name: str, data: Json) -> NamedPattern:
     """Raises KeyError, TypeError or ValueError where `data` is not a pattern."""
     if data["format"] not in FORMATS:
@@ -116,16 +118,18 @@ def named_from_json(name: str, data: Json) -> NamedPattern:
     palette = None
     if stored := data.get("palette"):
         palette = Palette(str(stored["name"]), tuple((str(n), str(code)) for n, code in stored["paints"]))
-        if palette.colours.shape[1:] != (3,):
-            raise ValueError("each paint of the palette must be a name and '#rrggbb'")
+        are_codes = all(re.fullmatch("#[0-9a-fA-F]{6}", code) for _, code in palette.paints)
+        if not (are_codes and 0 < len(palette.paints) <= MAX_PAINTS):
+            raise ValueError(f"its palette must have 1 to {MAX_PAINTS} paints, each a name and '#rrggbb'")
     kinds: Json = {"picture": SavedPicture, "shapes": Regions, "strokes": Strokes}
     kind = next((space for key, space in kinds.items() if key in data), Bands)
     opacity = float(data.get("opacity", DEFAULT_OPACITY))
     if not 0 < opacity <= 1:
         raise ValueError("opacity must be above 0 and at most 1")
-    history = tuple(data.get("searched_on", ())), dict(data.get("seen", {})), dict(data.get("origin", {}))
+    searched_on = tuple(map(str, data.get("searched_on", ())))
+    seen = {str(model): str(digest) for model, digest in dict(data.get("seen", {})).items()}
     space, pattern = kind.from_json(data, palette)
-    return NamedPattern(name, space, pattern, opacity, *history)
+    return NamedPattern(name, space, pattern, opacity, searched_on, seen, dict(data.get("origin", {})))
 
 
 def as_pattern(space: PatternSpace, params: Params, opacity: float | None = None) -> NamedPattern:
@@ -224,5 +228,6 @@ def _read_pattern(path: Path) -> NamedPattern:
         raise InputError(
             f"{path} has no {error} entry: give a pattern file, such as a run's best.json."
         ) from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a usable pattern: {error}.") from None
+    except (InputError, TypeError, ValueError) as error:
+        reason = str(error).removeprefix("--").removesuffix(".")
+        raise InputError(f"{path} is not a usable pattern: {reason}.") from None

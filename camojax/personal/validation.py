@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Pairs
-from camojax.faces.paintable import too_turned
+from camojax.faces.detection.masks import too_turned
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern

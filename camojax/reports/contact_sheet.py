@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from camojax.faces.collection import Faces
-from camojax.faces.paintable import paintable_masks
+from camojax.faces.detection.masks import paintable_masks
 from camojax.reports.study_wording import outcome
 from camojax.study.paint_check import PaintCheck
 from camojax.study.results import Study

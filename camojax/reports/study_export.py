@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from camojax.evaluation.summary import Histogram, describe_models, histogram
-from camojax.faces.preprocessor import NO_FACE
+from camojax.faces.preparation import NO_FACE
 from camojax.files.hashing import hash_values
 from camojax.reports import study_wording as wording
 from camojax.reports.study_tables import generated_columns

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from camojax.faces.candidates import Doubt
-from camojax.faces.preprocessor import NO_FACE
+from camojax.faces.detection.candidates import Doubt
+from camojax.faces.preparation import NO_FACE
 from camojax.reports.wording import PAPER_GAP, few_people_notes, in_words, model_notes, most_recognising
 from camojax.study.generating.results import CONTROL, GeneratedStudy
 from camojax.study.manifest import UNPAINTED, group

@@ -16,7 +16,7 @@ from camojax.calibration.models import CalibratedModel
 from camojax.console import progress
 from camojax.devices import Block
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.paintable import paintable_masks
+from camojax.faces.detection.masks import paintable_masks
 from camojax.painting.flat import blend
 from camojax.patterns.pictures import grid
 from camojax.recognisers.recogniser import cast_to_bf16, scoring_devices

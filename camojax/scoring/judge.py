@@ -16,15 +16,14 @@ from camojax.calibration.models import CalibratedModel
 from camojax.console import note
 from camojax.errors import InputError
 from camojax.faces.alignment import Crop, Photo, Transform, drift, view, warp
-from camojax.faces.canonical import MeanFace, load_mean_face
 from camojax.faces.collection import Faces, Pairs
-from camojax.faces.detection import Detector, align_photo
+from camojax.faces.detection.detectors import Detector, align_photo
+from camojax.faces.detection.masks import too_turned
+from camojax.faces.detection.mesh import MeanFace, MeshFinder, load_mean_face
 from camojax.faces.exposure import measure_exposure
-from camojax.faces.mesh import MeshFinder
-from camojax.faces.paintable import too_turned
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.photos import UnusablePhoto, read_photo
-from camojax.faces.preprocessor import WORKING_SIDE, load_detector
+from camojax.faces.preparation import WORKING_SIDE, load_detector
 from camojax.metrics.rates import recognised
 from camojax.painting.assumptions import ASSUMPTIONS, Assumptions
 from camojax.scoring.flat import FlatScorer

@@ -12,12 +12,11 @@ from jaxtyping import Bool, Float
 from camojax.calibration.models import CalibratedModel, calibrate_on
 from camojax.errors import InputError
 from camojax.faces.alignment import warp
-from camojax.faces.candidates import Doubt, FaceFinder
 from camojax.faces.collection import Faces, Pairs
+from camojax.faces.detection.candidates import Doubt, FaceFinder
 from camojax.faces.parallel import map_in_batches
 from camojax.faces.photos import UnusablePhoto
-from camojax.faces.preparation import make_preprocessor
-from camojax.faces.preprocessor import NO_FACE, Preparation
+from camojax.faces.preparation import NO_FACE, Preparation, make_preprocessor
 from camojax.files.hashing import hash_values
 from camojax.metrics.rates import Similarities
 from camojax.recognisers.recogniser import Recogniser

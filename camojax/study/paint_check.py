@@ -9,11 +9,9 @@ from jaxtyping import Float, UInt8
 from scipy import ndimage
 
 from camojax.faces.alignment import Crop
-from camojax.faces.canonical import load_mean_face
+from camojax.faces.detection.masks import mesh_mask, paintable_mask
+from camojax.faces.detection.mesh import Mesh, MeshFinder, load_mean_face
 from camojax.faces.exposure import measure_exposure
-from camojax.faces.masks import mesh_mask
-from camojax.faces.mesh import Mesh, MeshFinder
-from camojax.faces.paintable import paintable_mask
 from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.painting.surface import wrap_uv
 from camojax.patterns.pictures import REACH, grid

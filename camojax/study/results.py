@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.faces.collection import Faces
-from camojax.faces.preprocessor import Preparation
+from camojax.faces.preparation import Preparation
 from camojax.metrics.rates import Rate, estimate_rate
 from camojax.recognisers.recogniser import Recogniser
 from camojax.study.manifest import UNPAINTED, Shot, group

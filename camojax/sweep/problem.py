@@ -13,9 +13,9 @@ from jaxtyping import PRNGKeyArray
 from camojax.calibration.models import CalibratedModel, calibrate_all
 from camojax.errors import require_range, to_choice
 from camojax.faces.collection import Pairs, Split
+from camojax.faces.detection.masks import paintable_masks, too_turned
 from camojax.faces.exposure import skin_tones
 from camojax.faces.loading import Preparation, load_split
-from camojax.faces.paintable import paintable_masks, too_turned
 from camojax.metrics.rates import cosines
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.space import PatternSpace, as_space

@@ -13,7 +13,7 @@ from camojax.calibration.models import calibrate, calibrate_all
 from camojax.console import note
 from camojax.errors import InputError
 from camojax.evaluation.summary import Headline
-from camojax.faces.paintable import left_bare
+from camojax.faces.detection.masks import left_bare
 from camojax.files.reading import read_json
 from camojax.files.writing import as_json
 from camojax.personal.folds import is_one_person

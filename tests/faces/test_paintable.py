@@ -5,19 +5,17 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from camojax.faces.alignment import EYE_PIXELS, USUAL_EYE_DISTANCE, view, warp
-from camojax.faces.masks import drawn_mask, mesh_mask
-from camojax.faces.mesh import yaw
-from camojax.faces.paintable import paintable_mask, paintable_masks, too_turned
+from camojax.faces.alignment import USUAL_EYE_DISTANCE, view, warp
+from camojax.faces.detection.masks import drawn_mask, mesh_mask, paintable_mask, paintable_masks, too_turned
+from camojax.faces.detection.mesh import yaw
 from camojax.faces.portraits import vary_portraits
-from camojax.faces.preparation import prepare_files
-from camojax.faces.preprocessor import FacePreprocessor, Preparation
+from camojax.faces.preparation import FacePreprocessor, Preparation, prepare_files
 from camojax.reports.outlines import FROM_CROP
 from camojax.reports.wearers import make_wearer, photographed
 from camojax.scoring.judge import load_judge
 from tests.toy_heads import toy_mesh
 
-PIXEL_MM = USUAL_EYE_DISTANCE / EYE_PIXELS
+PIXEL_MM = USUAL_EYE_DISTANCE / np.linalg.norm(TEMPLATE[1] - TEMPLATE[0])
 
 
 def gap_to_the_eyes(skin, paintable):

@@ -21,9 +21,8 @@ from camojax import load_patterns, load_recogniser, workflows
 from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Pairs
-from camojax.faces.paintable import too_turned
-from camojax.faces.preparation import prepare_files
-from camojax.faces.preprocessor import Preparation
+from camojax.faces.detection.masks import too_turned
+from camojax.faces.preparation import Preparation, prepare_files
 from camojax.metrics.thresholds import false_accept_threshold
 from camojax.personal.searches import Searches
 from camojax.personal.starts import ladder, published_patterns

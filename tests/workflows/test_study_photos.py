@@ -13,10 +13,10 @@ import pytest
 from PIL import Image
 
 from camojax.faces.alignment import TEMPLATE, drift, move_points, rotate, view, warp
-from camojax.faces.candidates import FaceFinder
+from camojax.faces.detection.candidates import FaceFinder
 from camojax.faces.loading import load_faces
 from camojax.faces.photos import read_photo
-from camojax.faces.preprocessor import FacePreprocessor, Preparation
+from camojax.faces.preparation import FacePreprocessor, Preparation
 from camojax.files.writing import write_png
 from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import load_recogniser

@@ -1,9 +1,7 @@
 """Finds faces in a photo that is turned any way, and aligns them."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -22,7 +20,7 @@ from camojax.faces.alignment import (
     view,
     warp,
 )
-from camojax.faces.likeness import likeness
+from camojax.faces.portraits import likeness
 from camojax.files.downloads import Asset, fetch
 
 # A row is the box's left, top, width and height, five (x, y) landmarks, and a score.
@@ -52,19 +50,6 @@ _MIRROR = np.array([[-1, 0, _CLOSE_SIDE - 1], [0, 1, 0], [0, 0, 1]])
 _LOG_LOCK = threading.Lock()
 
 
-@contextmanager
-def _without_opencv_warnings() -> Iterator[None]:
-    """OpenCV 5 warns about its own default target each time that it loads YuNet."""
-    log: Any = getattr(cv2.utils, "logging", cv2)  # it moved in OpenCV 4.13
-    with _LOG_LOCK:
-        level = log.getLogLevel()
-        log.setLogLevel(min(level, 2))  # errors only
-        try:
-            yield
-        finally:
-            log.setLogLevel(level)
-
-
 class Aligned(NamedTuple):
     crop: Crop
     transform: Transform  # from the photo to the crop
@@ -73,12 +58,16 @@ class Aligned(NamedTuple):
 class YuNet(threading.local):
     """The default `Detector`. OpenCV's networks hold state, so each thread gets its own."""
 
-    def __init__(self, model: Path | None = None, least_score: float = LEAST_SCORE) -> None:
-        weights = np.fromfile(model or fetch(YUNET), np.uint8)
-        with _without_opencv_warnings():
-            self._network = cv2.FaceDetectorYN.create(
-                "onnx", weights, weights[:0], (32, 32), least_score, _OVERLAP
-            )
+    def __init__(self, least_score: float = LEAST_SCORE) -> None:
+        weights, create = np.fromfile(fetch(YUNET), np.uint8), cv2.FaceDetectorYN.create
+        log: Any = getattr(cv2.utils, "logging", cv2)  # it moved in OpenCV 4.13
+        with _LOG_LOCK:
+            level = log.getLogLevel()
+            log.setLogLevel(min(level, 2))  # OpenCV 5 warns about its own default target at each load
+            try:
+                self._network = create("onnx", weights, weights[:0], (32, 32), least_score, _OVERLAP)
+            finally:
+                log.setLogLevel(level)
 
     def __call__(self, photo: Photo) -> Detections:
         self._network.setInputSize((photo.shape[1], photo.shape[0]))
@@ -99,7 +88,7 @@ class Found(NamedTuple):
 
 
 def align_photo(photo: Photo, detector: Detector, upright: bool = False) -> Aligned | None:
-    """The central face as an upright crop, or None where the detector finds no face.
+    """Returns the central face as an upright crop, or None where the detector finds no face.
 
     Detectors take a sideways or upside-down face for an upright one, with wrong landmarks. So unless the
     face is plainly right, the photo is also searched at other turns.
@@ -116,7 +105,7 @@ def align_photo(photo: Photo, detector: Detector, upright: bool = False) -> Alig
 
 
 def detect(photo: Photo, detector: Detector, turn: float = 0.0, every_size: bool = False) -> Detections:
-    """The faces that are upright once the photo is turned `turn` degrees anticlockwise, in its own frame.
+    """Finds the faces that a turn of `turn` degrees anticlockwise sets upright, in the photo's own frame.
 
     Detectors know faces of about 10 to 300 pixels, so this looks at several sizes: until it finds a face,
     or with `every_size` at them all.
@@ -153,12 +142,12 @@ def is_confirmed(photo: Photo, detector: Detector, face: Aligned) -> bool:
 
 
 def landmarks_of(row: Float[np.ndarray, " 15"]) -> Landmarks:
-    """The five points of one detection."""
+    """Returns the five landmarks of one detection."""
     return row[4:14].reshape(5, 2)
 
 
 def turn_of(face: Aligned) -> float:
-    """The turn that sets the face's photo upright: a right angle, unless the face is far from any."""
+    """Returns the turn that sets the photo upright. It is a right angle, unless the face is far from any."""
     tilt = _tilt(face)
     right_angle = 90.0 * round(tilt / 90)
     return (right_angle if abs(tilt - right_angle) < _UPRIGHT_TILT else tilt) % 360
@@ -169,7 +158,7 @@ def _tilt(face: Aligned) -> float:
 
 
 def _turns_to_try(found: Found | None, detector: Detector) -> Sequence[int]:
-    """Most upright photos need none."""
+    """Returns the turns at which to look for a better face. Most upright photos need none."""
     if found is None or abs(_tilt(found.face)) > _UPRIGHT_TILT / 2:
         return TURNS
     if not isinstance(detector, YuNet):  # whose scores have another scale
@@ -180,11 +169,10 @@ def _turns_to_try(found: Found | None, detector: Detector) -> Sequence[int]:
 
 
 def _find_turned(photo: Photo, detector: Detector, as_given: Found | None) -> Found | None:
-    """The central face at the turn that suits the photo best. `as_given` stands unless clearly beaten."""
+    """Finds the central face at the turn that suits the photo best. Keeps `as_given` unless it is worse."""
     turns = _turns_to_try(as_given, detector)
-    rows = [
-        _central(found, photo.shape) for turn in turns if len(found := detect(photo, detector, float(turn)))
-    ]
+    at_each_turn = (detect(photo, detector, float(turn)) for turn in turns)
+    rows = [_central(found, photo.shape) for found in at_each_turn if len(found)]
     likeliest = [refine(photo, detector, row) for row in sorted(rows, key=lambda row: -row[14])[:2]]
     best = max(likeliest, key=lambda found: found.quality, default=None)
     if best is None or best.quality < _CONVINCING or (as_given and not _is_better(best, as_given)):
@@ -238,7 +226,7 @@ def _look_closer(
 
 
 def _distinct(found: Detections) -> Detections:
-    """One detection of each face, the most confident first."""
+    """Keeps one detection of each face, the most confident first."""
     return found[np.asarray(cv2.dnn.NMSBoxes(found[:, :4].tolist(), found[:, 14].tolist(), 0, _OVERLAP), int)]
 
 
