@@ -78,9 +78,9 @@ class Devices:
         return Devices(Mesh(np.array(jax.devices()), (AXIS,)), chunk)
 
     @staticmethod
-    def local(chunk: int) -> "Devices":
+    def local(chunk: int, most: int | None = None) -> "Devices":
         """Returns the devices of this process."""
-        return Devices(Mesh(np.array(jax.local_devices()), (AXIS,)), chunk)
+        return Devices(Mesh(np.array(jax.local_devices()[:most]), (AXIS,)), chunk)
 
     @property
     def platform(self) -> str:

@@ -15,7 +15,7 @@ from camojax.faces.collection import Faces, Pairs
 from camojax.faces.detection.masks import MAX_YAW
 from camojax.faces.detection.mesh import yaw
 from camojax.faces.exposure import skin_tones
-from camojax.files.reading import read_rows
+from camojax.files.reading import MAX_COLUMNS, read_rows
 from camojax.metrics.rates import MIN_PEOPLE, Rate
 from camojax.scoring.scorer import Scores
 

@@ -74,14 +74,14 @@ def photograph(
     def illuminate(coat: list[Field]) -> list[Field]:
         (*rgb, cover), (shading, relief, highlights) = (
             (jnp.asarray(x, float) for x in coat),
-            light.astype(float),
+            jnp.asarray(light, float),
         )
         # The small constant keeps the root's gradient finite on bare skin.
         diffuse, gloss = shading + draw.relief * relief, cover**2 * draw.gloss * highlights + 1e-4
         paint = [jnp.sqrt((x * diffuse) ** 2 + gloss) for x in rgb]
         return [jnp.minimum((1 - cover) * bare + x, 255) for x, bare in zip(paint, skin, strict=True)]
 
-    skin, light = jnp.unstack(jnp.asarray(face), axis=-1), jnp.asarray(light)
+    skin = jnp.unstack(jnp.asarray(face), axis=-1)
     coat = apply_paint(*jax.lax.optimization_barrier((u, v, thickness)))
     return jnp.stack(in_memory(illuminate([blur(plane, draw.taps) for plane in coat])), axis=-1)
 

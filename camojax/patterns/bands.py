@@ -149,7 +149,8 @@ class Bands(Space):
             colours = xp.asarray(paints)[rng.integers(len(paints), size=(count, self.colours))]
         else:
             colours = rng.uniform(*self.levels, (count, self.colours, 3))
-        shape = rng.uniform(*_shape_bounds()[:, families], (count, SHAPE_NUMBERS))
+        low, high = _shape_bounds()[:, families]
+        shape = rng.uniform(low, high, (count, SHAPE_NUMBERS))
         numbers = (field.astype(np.float32) for field in (width, angle, phase, colours, shape))
         return Pattern(families.astype(np.int32), *numbers)
 

@@ -171,12 +171,12 @@ def load_patterns(specs: PatternSpec | Sequence[PatternSpec]) -> list[NamedPatte
     """
     if isinstance(specs, str | os.PathLike):
         specs = [specs] if Path(specs).exists() else os.fspath(specs).split(",")
-    specs = list(specs) if isinstance(specs, Sequence) and not _is_pair(specs) else [specs]
-    if not all(isinstance(spec, str | os.PathLike) for spec in specs):
-        patterns = [named for spec in specs for named in _from_memory(spec)]
+    listed: list[Any] = list(specs) if isinstance(specs, Sequence) and not _is_pair(specs) else [specs]
+    if not all(isinstance(spec, str | os.PathLike) for spec in listed):
+        patterns = [named for spec in listed for named in _from_memory(spec)]
         distinct = len({named.name for named in patterns}) == len(patterns)
         return patterns if distinct else [replace(p, name=f"{n}-{p.name}") for n, p in enumerate(patterns, 1)]
-    words = [word for spec in specs if (word := os.fspath(spec).strip())]
+    words = [word for spec in listed if (word := os.fspath(spec).strip())]
     paths = list(dict.fromkeys(path for word in words for path in _find_files(word)))
     if not paths:
         raise InputError("--pattern is empty: name a pattern's JSON file or a run folder.")

@@ -101,7 +101,7 @@ class MarginGradient:
         (weights, anchors), (images, faces) = shared, items
         anchors = anchors._replace(embeddings=anchors.embeddings[faces])
         margins, pullback = jax.vjp(lambda x: margins_of(self.network, weights, x, anchors), images)
-        return margins, *pullback(jnp.ones_like(margins))
+        return margins, pullback(jnp.ones_like(margins))[0]
 
 
 def margin_programs(
@@ -118,7 +118,7 @@ def margin_programs(
         anchors = model.all_anchors
         padded = np.pad(anchors.embeddings, [(0, -len(anchors.embeddings) % MAX_FACES), (0, 0)])
         shared, name = (weights, anchors._replace(embeddings=padded)), recogniser.graph_name
-        kernel = MarginGradient(recogniser.network)
+        kernel: Kernel = MarginGradient(recogniser.network)
         kernel, shared = hoist(kernel, name and f"margins of {name}", devices, shared, blank)
         program = devices.program(MARGINS, kernel)
         program.lower(shared, blank).compile()

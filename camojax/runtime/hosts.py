@@ -78,7 +78,7 @@ def broadcast(tree: Tree, source: int) -> Tree:
         return tree
     (leaves, structure), file = jax.tree.flatten(tree), io.BytesIO()
     np.savez(file, *leaves * (jax.process_index() == source))
-    return structure.unflatten(np.load(io.BytesIO(_exchange(file.getvalue())[source])).values())
+    return jax.tree.unflatten(structure, np.load(io.BytesIO(_exchange(file.getvalue())[source])).values())
 
 
 def choose_writer(progress: float) -> tuple[int, str]:

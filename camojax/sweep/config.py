@@ -226,7 +226,7 @@ class SweepFlags(SpaceFlags):
         recorded |= {"restarts": first.restarts, "steps": schedule.steps, "batch": last.faces}
         recorded |= {"optimiser": "your own"} if self.optimiser else {"learning_rate": first.learning_rate}
         unusual = {
-            "loss": own_loss and getattr(self.loss, "__name__", type(self.loss).__name__),
+            "loss": getattr(self.loss, "__name__", type(self.loss).__name__) if own_loss else None,
             "models_per_step": self.models_per_step,
             "darkest": self.darkest < 1 and self.darkest,
             "variants": preset == "personal" and (self.variants or 1),

@@ -64,6 +64,9 @@ class Problem:
         preparation: The flags that say how photos become crops and masks, such as `aligned`.
     """
 
+    _arrays: Any  # the faces, then each model's anchors, then each model's weights
+    _host: _OnHost
+
     def __init__(
         self,
         *,

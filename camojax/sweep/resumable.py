@@ -70,7 +70,7 @@ def run_search(
     record = replace(record, tuning=tuning, device=device)
 
     states, before = init_populations(task), 0.0
-    hosts.run_on(writer, lambda: folder and record.save(folder.path))
+    hosts.run_on(writer, lambda: record.save(folder.path) if folder else None)
     if restored := hosts.run_on(writer, lambda: folder and folder.open(states)):
         states, before = restored
     states = hosts.broadcast(states, writer)

@@ -66,8 +66,9 @@ def _sweep_once(flags: SweepFlags, out: str | Path | None, show: Callable[[Headl
     with configured_jax(), ExitStack() as cleanup:
         hosts.join(flags.distributed, flags.processes, flags.process_id)
         folder, earlier = claim_run(out, cleanup)
-        if asks_for_personal(flags) or (may_be_personal(flags) and earlier and earlier.preset == PERSONAL):
-            flags = as_personal(flags, earlier and earlier.preset == PERSONAL and earlier.families)
+        resumed = earlier.families if earlier and earlier.preset == PERSONAL else None
+        if asks_for_personal(flags) or (resumed and may_be_personal(flags)):
+            flags = as_personal(flags, resumed)
         undecided = may_be_personal(flags) and not earlier
         flags = flags.continuing(earlier) if earlier else flags
         _check_early(flags, undecided)

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from camojax.faces.alignment import TEMPLATE
 from PIL import Image
 from scipy import ndimage
 

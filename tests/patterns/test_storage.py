@@ -11,7 +11,7 @@ from camojax.patterns.bands import Bands
 from camojax.patterns.families import FAMILIES
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.space import take
-from camojax.patterns.storage import NamedPattern, write_pattern
+from camojax.patterns.storage import NamedPattern, named_to_json, write_pattern
 
 PLAIN = {
     "format": 1,

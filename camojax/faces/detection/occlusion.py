@@ -37,7 +37,7 @@ def covered(crop: Crop, face: Area, mesh: Mesh) -> Area:
     # A shadow on a temple stops short of the middle of the forehead.
     parts, _ = ndimage.label(hair & face)
     wide = np.flatnonzero(np.bincount(parts[middle])[1:] > 60) + 1
-    hair &= np.isin(parts, wide).any(axis=0)[None]
+    hair &= np.isin(parts, wide).any(axis=0, keepdims=True)
     return hair | _from_top((evidence * (rows > bridge))[::-1])[::-1] if masked else hair
 
 
