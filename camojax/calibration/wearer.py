@@ -58,6 +58,11 @@ def find_wearer(recognisers: Sequence[Recogniser], preparation: Preparation, fac
     alone = np.flatnonzero(np.bincount(photos) == 1)
     named = [photo for photo in alone if Path(faces.names[photo]).stem.lower() == OWN_PHOTO]
     wearer = groups[named[0]] if named else _recurring(groups, [faces.names[photo] for photo in photos])
+    if named and np.sum(groups == wearer) == 1:
+        raise InputError(
+            f"{faces.names[named[0]]} says who the wearer is, but matches no face in the other photos: "
+            "give that name to a clearer photo of the wearer."
+        )
     for (photo, face), group in zip(others, groups[len(faces.names) :], strict=True):
         if group == wearer:
             note(f"In {faces.names[photo]}, the wearer is not the face in the middle.")

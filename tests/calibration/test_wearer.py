@@ -63,6 +63,9 @@ def test_two_groups_of_photos_are_listed_and_either_can_be_chosen(album, tmp_pat
         load(tmp_path)
     (tmp_path / "5.jpg").rename(tmp_path / "me.jpg")
     assert load(tmp_path).faces.names == ("3.jpg", "4.jpg", "me.jpg")
+    shutil.copy(album("Serena_Williams")[0], tmp_path / "me.jpg")
+    with pytest.raises(InputError, match="matches no face in the other photos"):
+        load(tmp_path)
 
 
 def test_photos_from_different_days_are_unchanged_and_are_not_one_sitting(album, tmp_path):

@@ -1,7 +1,7 @@
 """Measures personal patterns on LFW, with a model and on photos that their runs never had.
 
 The models take turns to be left out, one for each person. CAMOJAX_PERSONAL overrides parts of `USUAL`, as in
-"people=20 variants=10 part=test out=runs/quality". `variants` is how many of the people also get five variants.
+"people=20 variants=10 part=test out=runs/quality". `variants` is how many people also get five variants.
 With `out`, each person's counts are saved there, and a second run goes on from them.
 """
 
@@ -42,7 +42,7 @@ VARIANTS, STRANGERS, FALSE_MATCH_RATE = 5, 30, 0.01
 
 
 def find_albums(data, part):
-    """Returns the albums that are large enough in a fixed shuffled order, and a photo each of other people."""
+    """Returns the large albums in a fixed shuffled order, and one photo each of some other people."""
     lines = (data / "lfw/photos/pairs.txt").read_text().splitlines()[FOLDS[part]]
     names = sorted({word for line in lines for word in line.split() if not word.isdigit()})
     albums = {name: sorted((data / "lfw/photos" / name).iterdir())[:MOST_PHOTOS] for name in names}
@@ -105,7 +105,7 @@ class Person:
         return counts | self.study(best, [name for fold in answer["folds"] for name in fold["photos"]])
 
     def study(self, best, names):
-        """Gives `study` the run's photos as its judge painted them. None is compared with its own original."""
+        """Gives `study` the run's photos as its judge painted them. None is compared with its original."""
         judge, texture, shots = load_judge(self.faces, seed=0), render_texture(best.overlay), []
         for index in self.album:
             if (path := self.faces.paths[index]).name in names:
@@ -121,7 +121,7 @@ class Person:
         return {"study, recognised": tally(found), "study, cannot tell": tally(doubted & ~found)}
 
     def measure_variants(self, monkeypatch):
-        """Runs the searches for the variants, but not those of the folds, which only estimate their counts."""
+        """Searches for the variants, but leaves out the folds, which only estimate their counts."""
         run, variants = Searches.run, []
 
         def without_folds(searches, models, split, scorer, folds, count):
