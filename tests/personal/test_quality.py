@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import shutil
+import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -163,6 +164,7 @@ def test_personal_patterns_beat_marks_and_the_answer_holds_in_a_study(data, asse
                 with pytest.MonkeyPatch.context() as patch:
                     counts = measure(Person(album, strangers, recognisers, left_out, folder), patch)
                 saved.write_text(json.dumps(counts))
+                print(f"Saved {saved} after {time.process_time():.0f} CPU seconds.")
             for name, count in json.loads(saved.read_text()).items():
                 totals[name] += count
 
