@@ -12,7 +12,7 @@ from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.calibration.identities import choose_checker, listing, portrait_embeddings
 from camojax.console import note
 from camojax.errors import InputError
-from camojax.faces.alignment import zoom_of
+from camojax.faces.alignment import warp, zoom_of
 from camojax.faces.candidates import FaceFinder
 from camojax.faces.collection import Faces
 from camojax.faces.detection import Aligned
@@ -76,7 +76,8 @@ def _others(faces: Faces, index: int, preprocessor: FacePreprocessor) -> list[Al
     """Returns the faces in a photo that are neither the central one nor in the background."""
     if faces.mask_kind == "files" or faces.transforms is None or (faces.transforms[index] == np.eye(3)).all():
         return []  # The user has already chosen this crop.
-    _, found = FaceFinder(preprocessor).faces(faces.paths[index])
+    photo, candidates, _ = FaceFinder(preprocessor).find(faces.paths[index], painted=False)
+    found = [Aligned(warp(photo, each.detected), each.detected) for each in candidates]
     zooms = [zoom_of(face.transform) for face in found]
     return [face for face, zoom in zip(found[1:], zooms[1:], strict=True) if zoom < BACKGROUND * min(zooms)]
 
