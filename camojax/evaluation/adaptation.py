@@ -56,7 +56,7 @@ def fine_tune(recogniser: Recogniser, painted: Crops, clean: Embeddings, seed: i
 
 
 def split_weights(weights: Weights) -> tuple[Weights, Weights]:
-    """The weights that are trained, and the rest, each with None for the other's.
+    """Splits weights into those that are trained and the rest. Each tree has None where the other has one.
 
     Depthwise kernels stay, as their gradients are slow. So do vectors, which may be a graph's constants.
     """
@@ -69,7 +69,7 @@ def split_weights(weights: Weights) -> tuple[Weights, Weights]:
 
 
 def tuning_loss(trained: Weights, frozen: Weights, network: Network, faces: Array, clean: Array) -> Array:
-    """One less the mean cosine between the faces' embeddings and their `clean` ones."""
+    """Returns the mean cosine distance between the faces' embeddings and their `clean` ones."""
     vectors = network(_join(trained, frozen), faces.astype(jnp.float32))
     return optax.cosine_distance(vectors, clean).mean()
 

@@ -45,7 +45,7 @@ class Adversary:
         self.fitted_on, self.trained_on = own.take(slice(held)), own.first[held:]
 
     def measure(self, models: Sequence[CalibratedModel], overlay: Overlay) -> dict[str, dict[str, Attack]]:
-        """By model: `threshold_only`, `painted_gallery`, `corrected` and, if possible, `fine_tuned`."""
+        """Measures each way of undoing the pattern, by model. Not every model can be fine-tuned."""
         test, draws = self.split.report, range(3, 3 + (DRAWS if self.scorer.is_judge else 1))
         anchors = np.union1d(self.fitted_on.second, test.second)
         parts = [test.first, self.fitted_on.first, anchors]

@@ -23,7 +23,7 @@ from camojax.types import CROP
 
 @dataclass(frozen=True)
 class ControlSettings:
-    """The fields are `evaluate`'s flags. The defaults are the paper's."""
+    """How many controls to score, as `evaluate`'s flags give it. The defaults are the paper's."""
 
     random_patterns: int = 100
     control_people: int = 100
@@ -65,7 +65,7 @@ class ControlRates:
 
 
 def draw_neighbours(overlay: Overlay, settings: ControlSettings, seed: int) -> list[Overlay]:
-    """Copies of a pattern of bands that are a little off. Other spaces have no width or angle to vary."""
+    """Draws copies of a pattern of bands that are a little off. Other spaces have no width or angle."""
     rng, pattern = np.random.default_rng([seed, 1003]), overlay.params
     if not isinstance(pattern, Pattern):
         return []
@@ -86,14 +86,14 @@ def draw_neighbours(overlay: Overlay, settings: ControlSettings, seed: int) -> l
 
 
 def draw_controls(overlay: Overlay, count: int, seed: int) -> dict[str, list[Overlay]]:
-    """Each kind of control, from the pattern's own space and at its opacity. Equal spaces get equal draws."""
+    """Draws each kind of control from the pattern's space, at its opacity. Equal spaces get equal draws."""
     rng, space = np.random.default_rng([seed, 1002]), overlay.space
     kinds = space.CONTROLS if count else {}
     return {kind: [replace(overlay, params=p) for p in space.controls(kind, rng, count)] for kind in kinds}
 
 
 def one_pair_each(pairs: Pairs, faces: Faces, most: int) -> Pairs:
-    """One same-person pair from each of a fixed sample of people."""
+    """Returns one same-person pair from each of a fixed sample of people."""
     shuffled = spread_over(pairs.matching, len(pairs.first))
     return shuffled.take(np.sort(np.unique(faces.people[shuffled.first], return_index=True)[1])[:most])
 
@@ -117,12 +117,12 @@ class Controls:
 
     @property
     def overlays(self) -> list[Overlay]:
-        """Those that measuring paints, besides the patterns themselves."""
+        """The controls and neighbours that `measure` will paint."""
         groups = [*self.neighbours.values(), *(g for kinds in self.spaces.values() for g in kinds.values())]
         return list(itertools.chain(*groups))
 
     def measure(self, model: CalibratedModel) -> tuple[ControlRates, dict[str, Spread]]:
-        """The rates with no paint, each pattern and each kind of control; and those of the near copies."""
+        """Measures the rates with no paint, each pattern and each control; and those of the neighbours."""
         own = {n: estimate_rate(self._outcomes(model, [o])[0], self.people) for n, o in self.own.items()}
         clean, neighbours = model.rate(model.clean_similarities(self.pairs), self.pairs), {}
         spaces = {
@@ -136,7 +136,7 @@ class Controls:
         return ControlRates(clean, own, spaces), neighbours
 
     def gains(self, model: CalibratedModel, judged: bool) -> Iterator[Gain]:
-        """Each pattern's rate less each control's. Random paint is left to the judge, where there is one."""
+        """Compares each pattern with each control. Random paint is left to the judge, if there is one."""
         for name, overlay in self.own.items():
             for kind, overlays in self.spaces[self.space_of[name]].items():
                 if not (judged and kind == "random"):
@@ -158,7 +158,7 @@ class Controls:
 
 
 def _label_spaces(overlays: dict[str, Overlay]) -> dict[str, str]:
-    """For each pattern, the name of its controls. Those of one space, opacity and mask share them."""
+    """Names each pattern's controls. Patterns of one space, opacity and mask share their controls."""
     labels: dict[object, str] = {}
     keys = {name: (overlay.space, overlay.opacity, overlay.paper_mask) for name, overlay in overlays.items()}
     for key in dict.fromkeys(keys.values()):

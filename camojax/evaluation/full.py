@@ -19,7 +19,7 @@ from camojax.faces.collection import Faces, Pairs, Split
 from camojax.metrics.rates import Rate, Similarities, estimate_difference
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern
-from camojax.scoring.flat import FlatScorer, embed_for_outcomes, embed_painted, on_faces
+from camojax.scoring.flat import FlatScorer, embed_painted, on_faces
 from camojax.scoring.scorer import OPERATORS, Scorer, Scores
 from camojax.types import Json
 
@@ -116,8 +116,7 @@ class Evaluation:
             if number % at_once == 0:
                 some = models[number : number + at_once]
                 embed_painted(some, self.split.faces, self.painted)
-                embed_for_outcomes(some, self.controls.pairs, self.controls.overlays)
-                embed_painted(some, self.split.faces, self.controls_painted)
+                embed_painted(some, self.split.faces, self.controls_painted, self.controls.pairs)
             painted.append(self.flat.score([model], pairs, overlays))
             random.append(self.flat.score([model], pairs, [self.random]))
             self._list("random", "", overlays[0], random[-1])

@@ -34,7 +34,7 @@ class Gallery:
 
 
 def strangers_among(distractors: Faces, faces: Faces) -> Indices:
-    """Leaves out copies and namesakes: a second photo of the wearer would pass for a wrong answer."""
+    """Returns the distractors that are neither copies of the faces nor in a folder named as one of theirs."""
     digests, folders = set(faces.digests), {_folder(name) for name in faces.names} - {""}
     return np.flatnonzero(
         [
@@ -51,7 +51,7 @@ def _folder(name: str) -> str:
 def sift_distractors(
     model: CalibratedModel, split: Split, distractors: Faces
 ) -> tuple[Embeddings, list[str]]:
-    """The embeddings of the distractors who are other people, and the names of the rest.
+    """Returns the embeddings of the distractors who are other people, and the names of the rest.
 
     Among many people any face has a look-alike. So a distractor is taken for one of them if it matches
     their unpainted photos, and more closely than 99 % of these people match any of the others.
@@ -72,7 +72,7 @@ def sift_distractors(
 
 
 def enrol(split: Split) -> tuple[Indices, Indices]:
-    """The gallery, of one photo of each test person (an anchor if there is one), and the photos to paint."""
+    """Returns a gallery of one photo of each test person, an anchor if possible, and the photos to paint."""
     pairs = split.report.matching
     candidates = np.concatenate([pairs.second, split.report.second, split.report.first])
     gallery = candidates[np.unique(split.faces.people[candidates], return_index=True)[1]]

@@ -40,7 +40,7 @@ class SamePaint:
 
 
 def refit(model: CalibratedModel, painted: Embeddings, pairs: Pairs) -> CalibratedModel:
-    """The model at the threshold where 1 % of painted faces match a stranger's anchor.
+    """Returns the model at the threshold where 1 % of painted faces match a stranger's anchor.
 
     With too few strangers to fit on, the threshold stays. `painted` stands for the pairs' first photos.
     """
@@ -73,17 +73,17 @@ class SamePaintPlan:
         self.fitted_on = spread_over(split.search.matching, FITTED_PAIRS)
 
     def painted(self) -> list[PaintedFace]:
-        """The painted faces that `measure` embeds."""
+        """Lists the painted faces that `measure` embeds."""
         anchors = [self.split.report.matching.second, enrol(self.split)[0]]
         return on_faces(self.overlays.values(), np.concatenate([*self.fitted_on[:2], *anchors]))
 
     def adapt(self, model: CalibratedModel, overlay: Overlay) -> CalibratedModel:
-        """The model with its anchors painted, and its threshold refitted."""
+        """Returns the model with its anchors painted, and its threshold refitted."""
         both = replace(model, cache=lambda faces, i: painted_embeddings(model, faces, on_faces([overlay], i)))
         return refit(both, both.clean(self.fitted_on.first), self.fitted_on)
 
     def measure(self, model: CalibratedModel) -> SamePaint:
-        """Each pattern against its adapted model."""
+        """Scores each pattern against the model that is adapted to it."""
         crowd, probes = faces_in(self.split.report.matching), self.split.report.matching.first
         adapted = {name: self.adapt(model, overlay) for name, overlay in self.overlays.items()}
         attacks = {

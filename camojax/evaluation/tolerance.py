@@ -1,4 +1,4 @@
-"""How much of a pattern's effect the judge finds when it is out of place, in other colours or thinner."""
+"""Measures how much of a pattern's effect is left when it is out of place, in other colours or thinner."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class Misapplied:
     def render(
         self, u: Float[np.ndarray, "*points"], v: Float[np.ndarray, "*points"], edge: float
     ) -> Float[np.ndarray, "*points 4"]:
-        """As `Overlay.render`."""
+        """Returns the colour and cover at each point, with the error."""
         back = cv2.getRotationMatrix2D(_NOSE.tolist(), self.turn, 1 / self.scale).tolist()
         u, v = (row[0] * (u - self.shift[0]) + row[1] * (v - self.shift[1]) + row[2] for row in back)
         rgba = np.array(self.exact.render(u, v, edge))
@@ -58,7 +58,7 @@ class Misapplied:
 
 
 def misapply(exact: Paintable, kind: str, size: int, pixel_mm: float) -> list[Misapplied]:
-    """Each way of making an error of one kind and size, where a crop pixel is `pixel_mm` wide."""
+    """Returns each way of making an error of one kind and size, where a crop pixel is `pixel_mm` wide."""
     ways = []
     for signed in (size, -size):
         step = signed / pixel_mm / CROP
@@ -100,7 +100,7 @@ def measure_tolerance(
         shares = [falls[attempt.key][moved] / effect[moved] for attempt in attempts]
         return float(np.clip(np.min(shares), 0, 1)) if moved.any() else None
 
-    # A shift by a whole period is no licence, so each size answers for the smaller ones too.
+    # A shift by a whole period does no harm, but a smaller one would. So each size includes smaller ones.
     errors: Json = {
         kind: [
             {"size": size, "kept": kept([way for less in sizes if less <= size for way in slips[kind, less]])}
@@ -109,6 +109,7 @@ def measure_tolerance(
         for kind, sizes in ERRORS.items()
     }
     rates = {level: scores.rates(row) for row, level in enumerate(levels)}
+    determined = judge.score(models, pairs, [*levels.values()][1:], "determined")
     return {
         "clean": rates[0],
         "painted": rates[overlay.opacity],
@@ -116,9 +117,13 @@ def measure_tolerance(
         "errors": errors,
         "tolerated": {kind: _tolerated(steps) for kind, steps in errors.items()} if moved.any() else None,
         "opacities": [
-            {"opacity": level, "kept": kept([each]), "rates": rates[level]}
-            for level, each in levels.items()
-            if level
+            {
+                "opacity": level,
+                "kept": kept([each]),
+                "rates": rates[level],
+                "determined": determined.rates(row),
+            }
+            for row, (level, each) in enumerate([*levels.items()][1:])
         ],
         "forward_passes": len(tried) * len(pairs.first),
     }

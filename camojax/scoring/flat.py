@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -19,14 +19,11 @@ from camojax.faces.collection import Faces, Pairs
 from camojax.faces.paintable import paintable_masks
 from camojax.painting.flat import blend
 from camojax.patterns.pictures import grid
-from camojax.recognisers.recogniser import cast_to_bf16, scoring_devices
-from camojax.runtime.autotune import bfloat16_is_faster
+from camojax.recognisers.recogniser import scoring_devices
+from camojax.scoring.precision import embed_for_outcomes
 from camojax.scoring.scenes import Paintable
 from camojax.scoring.scorer import Operator, Rows, Scores
 from camojax.types import CROP, Crops, Embeddings, Indices
-
-LEAST_FOR_BFLOAT16 = 4000  # faces: fewer do not repay another program's compiling
-SAFETY_FACTOR = 3  # on the largest error that a sample shows
 
 
 class PaintedFace(NamedTuple):
@@ -68,7 +65,7 @@ class FlatScorer:
 
 
 def on_faces(rows: Iterable[Paintable | Sequence[Paintable]], indices: Indices) -> list[PaintedFace]:
-    """Each row on every face. A row is one overlay, or one for each face."""
+    """Puts each row on every face. A row is one overlay, or one for each face."""
     return [
         PaintedFace(row[place] if isinstance(row, Sequence) else row, index)
         for row in rows
@@ -76,8 +73,26 @@ def on_faces(rows: Iterable[Paintable | Sequence[Paintable]], indices: Indices) 
     ]
 
 
-def embed_painted(models: Sequence[CalibratedModel], faces: Faces, painted: Iterable[PaintedFace]) -> None:
-    """Fills each model's `painted`. A face is painted once, for all the models that lack it."""
+def embed_painted(
+    models: Sequence[CalibratedModel],
+    faces: Faces,
+    painted: Iterable[PaintedFace],
+    only_for: Pairs | None = None,
+) -> None:
+    """Fills each model's `painted`. A face is painted once, for all the models that lack it.
+
+    `only_for` says that only outcomes will be read, on these pairs. Each face must be first in one of them.
+    """
+
+    def embed(model: CalibratedModel, block: Block, indices: list[int]) -> Embeddings:
+        if only_for is None:
+            return model.recogniser.embed(block)
+        crops, pairs = (
+            block.collect().astype(np.uint8),
+            only_for.take(np.equal.outer(indices, only_for.first).argmax(1)),
+        )
+        return embed_for_outcomes(model, crops, np.arange(len(crops)), pairs, model.threshold)[0]
+
     missing: dict[tuple[CalibratedModel, ...], dict[tuple[str, str], PaintedFace]] = defaultdict(dict)
     for each in painted:
         key = each.overlay.key, faces.digests[each.face]
@@ -90,38 +105,13 @@ def embed_painted(models: Sequence[CalibratedModel], faces: Faces, painted: Iter
             for block in _painted_blocks(faces, group.values()):
                 batch = list(itertools.islice(keys, block.total))
                 for model in lacking:
-                    model.painted.update(zip(batch, model.recogniser.embed(block), strict=True))
+                    vectors = embed(model, block, [group[key].face for key in batch])
+                    model.painted.update(zip(batch, vectors, strict=True))
                     advance(block.total)
 
 
-def embed_for_outcomes(
-    models: Sequence[CalibratedModel], pairs: Pairs, overlays: Sequence[Paintable]
-) -> None:
-    """Fills `painted` from bfloat16, where that is faster, for faces of which only the outcome will be read.
-
-    A sample goes through both precisions, which shows how far a cosine with any of the anchors may move.
-    A face that lies within a few times that of the threshold is left for float32.
-    """
-    faces, painted = models[0].faces, on_faces(overlays, pairs.first)
-    able = [model for model in models if model.recogniser.graph_name]
-    if len(painted) < LEAST_FOR_BFLOAT16 or not (able and bfloat16_is_faster()):
-        return
-    twins = [replace(model, recogniser=cast_to_bf16(model.recogniser), painted={}) for model in able]
-    embed_painted(twins, faces, painted)
-    for model, twin in zip(able, twins, strict=True):
-        vectors, sample = painted_embeddings(twin, faces, painted), slice(None, None, len(painted) // 32)
-        errors = vectors[sample] - painted_embeddings(model, faces, painted[sample])
-        error = SAFETY_FACTOR * np.abs(errors @ model.clean(pairs.second).T).max()
-        cosines = model.match(vectors.reshape(len(overlays), len(pairs.first), -1), pairs)
-        for row in np.flatnonzero(abs(cosines - model.threshold) > error):
-            model.painted.setdefault(
-                (painted[row].overlay.key, faces.digests[painted[row].face]), vectors[row]
-            )
-        twin.painted.clear()
-
-
 def painted_embeddings(model: CalibratedModel, faces: Faces, painted: Sequence[PaintedFace]) -> Embeddings:
-    """A pattern that is not finite gives NaN: rounded to pixels, it would pass for black paint."""
+    """Embeds painted faces. A pattern that is not finite gives NaN, or it would pass for black paint."""
     embed_painted([model], faces, painted)
     return np.array(
         [
@@ -148,7 +138,7 @@ def _painted_blocks(faces: Faces, painted: Iterable[PaintedFace]) -> Iterator[Bl
 
 
 def _paint(shared: None, items: tuple[Array, Array, Array, Array]) -> Float[Array, "n 112 112 3"]:
-    """In whole levels, as a saved photo has."""
+    """Blends paint into crops, and rounds to whole levels as a saved photo would."""
     crops, masks, rgba, opacities = items
     blended = jax.vmap(blend)(crops, masks, rgba[..., :3], opacities[:, None, None] * rgba[..., 3])
     return jnp.round(blended).clip(0, 255)

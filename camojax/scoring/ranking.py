@@ -13,7 +13,7 @@ from camojax.scoring.scorer import Scorer
 from camojax.search.halving import successive_halving
 from camojax.types import Indices
 
-RANKING_PAIRS = (32, 64, 128, 300)  # that patterns are tried on in three rounds of halving, or without it
+RANKING_PAIRS = (32, 64, 128, 300)  # pairs in each of three rounds of halving, and then without halving
 
 
 class Ranking(NamedTuple):
@@ -49,5 +49,8 @@ def rank_patterns(
         keep = min(int((counts <= counts[close].max()).sum()), max(2, len(running) // 2))
         return [counts, tables.mean(axis=(0, 2))], keep
 
-    order, _ = successive_halving(len(overlays), RANKING_PAIRS[:-1] if halving else RANKING_PAIRS[-1:], play)
+    sizes = RANKING_PAIRS[:-1] if halving else RANKING_PAIRS[-1:]
+    # The judge's tries are slow, and several models give each pair several outcomes.
+    share = 2 if scorer.is_judge and models[1:] else 1
+    order, _ = successive_halving(len(overlays), [size // share for size in sizes], play)
     return Ranking(order, rates, used)

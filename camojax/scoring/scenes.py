@@ -6,6 +6,7 @@ so that a pattern cannot win by fitting that painter's quirks.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import cv2
@@ -18,6 +19,7 @@ from camojax.faces.exposure import Exposure
 from camojax.faces.masks import Mask, mesh_mask
 from camojax.faces.mesh import Mesh, move_mesh
 from camojax.faces.paintable import paintable_mask
+from camojax.files.writing import replacing
 from camojax.painting.assumptions import PATCHES, Assumptions
 from camojax.painting.surface import UV, split_light, wrap_uv
 from camojax.types import CROP, GAMMA, PIXEL_MM
@@ -48,7 +50,7 @@ class Paintable(Protocol):
 
 
 def render_texture(overlay: Paintable) -> Texture:
-    """The pattern on a fixed grid over the mean face, which every photo then samples."""
+    """Renders the pattern on a fixed grid over the mean face, which every photo then samples."""
     step = 2 * TEXTURE_REACH / TEXTURE_SIDE
     centres = (np.arange(TEXTURE_SIDE, dtype=np.float32) + 0.5) * step - TEXTURE_REACH
     u, v = np.meshgrid(centres, centres)
@@ -149,8 +151,31 @@ def make_scene(
     return Scene(photo, transform, exposure, window, uv.astype(np.float16), light, paintable)
 
 
+def save_scene(path: Path, scene: Scene) -> None:
+    """Writes a scene to a private file."""
+    window = [(side.start, side.stop) for side in scene.window]
+    with replacing(path, private=True) as temporary:
+        np.savez(temporary, **vars(scene) | scene.exposure._asdict() | {"exposure": (), "window": window})
+
+
+def load_scene(path: Path) -> Scene:
+    """Reads what `save_scene` wrote."""
+    with np.load(path) as stored:
+        exposure = Exposure(*(stored[name][()] for name in Exposure._fields))
+        rows, columns = (slice(*ends) for ends in stored["window"].tolist())
+        return Scene(
+            stored["photo"],
+            stored["transform"],
+            exposure,
+            (rows, columns),
+            stored["uv"],
+            stored["light"],
+            stored["mask"],
+        )
+
+
 def _cut_out_head(photo: Photo, transform: Transform) -> tuple[Head, Transform]:
-    """The head with a margin, stood upright by quarter turns, which need no resampling."""
+    """Cuts out the head with a margin, and stands it upright by quarter turns, which need no resampling."""
     if (shrink := MAX_SCALE * zoom_of(transform)) < 1:
         photo = cv2.resize(photo, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
         transform = transform @ view(0, 0, 1 / shrink)

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from camojax import InputError, load_recogniser, workflows
+from camojax import InputError, load_patterns, load_recogniser, workflows
 from camojax.calibration.models import calibrate
 from camojax.evaluation.stages import rank_correlations, read_stage
 from camojax.evaluation.summary import JudgedRates
@@ -14,7 +14,8 @@ from camojax.patterns.bands import Bands
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import make_pattern
 from camojax.patterns.storage import write_pattern
-from camojax.scoring.judge import load_judge
+from camojax.scoring import precision
+from camojax.scoring.judge import Judge, load_judge
 from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import GREY, LOUD
 
@@ -90,3 +91,26 @@ def test_rank_correlations_by_hand(tmp_path):
     assert [row.correlation for row in found] == [pytest.approx(1 - 6 * 2 / 60), None, None]
     with pytest.raises(InputError, match="--stages"):
         read_stage(tmp_path / "absent")
+
+
+def test_a_scene_from_the_cache_is_painted_as_a_new_one(photos, monkeypatch):
+    faces, first = load_split(photos, protocol="paper").faces, np.arange(2)
+    new = load_judge(faces, 0).crops([LOUD.overlay], first)
+    monkeypatch.delattr(Judge, "_make_scene")
+    np.testing.assert_array_equal(load_judge(faces, 0).crops([LOUD.overlay], first), new)
+
+
+@pytest.mark.parametrize("name", ["scout", pytest.param("opencv-sface", marks=pytest.mark.slow)])
+def test_real_painted_faces_stay_well_within_the_margin_for_bfloat16(photos, monkeypatch, name):
+    monkeypatch.setattr(precision, "LEAST_FOR_BFLOAT16", 0)
+    monkeypatch.setattr(precision, "bfloat16_is_faster", lambda: True)
+    split = load_split(photos, protocol="paper")
+    model, pairs = calibrate(load_recogniser(name), split), split.report.matching
+    overlays = [named.overlay for named in load_patterns("sheer,stripes,marks,chevrons,stripes-face-paint")]
+    crops = np.concatenate([load_judge(split.faces, 0).crops(overlays, pairs.first, d) for d in range(3)])
+    rows = np.arange(len(crops))
+    pairs = pairs.take(rows % len(pairs.first))
+    vectors, bounds = precision.embed_for_outcomes(model, crops, rows, pairs, np.inf)
+    errors = abs(model.match(vectors, pairs) - model.match(model.recogniser.embed(crops), pairs))
+    assert np.count_nonzero(bounds) == len(crops) - precision.CHECKED_CROPS
+    assert 1e-5 < errors.max() < 0.6 * bounds.max()

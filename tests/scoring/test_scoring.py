@@ -13,6 +13,7 @@ from camojax.metrics.rates import estimate_rate
 from camojax.patterns.overlay import Overlay
 from camojax.reports.wording import pattern_verdict
 from camojax.scoring import flat as scoring
+from camojax.scoring import precision
 from camojax.scoring.flat import FlatScorer
 from camojax.scoring.judge import Judge
 from camojax.scoring.ranking import rank_patterns
@@ -132,20 +133,39 @@ def test_a_nan_pattern_counts_as_recognised_and_is_reported():
     assert "20 scores from toy were not numbers" in results.warnings[0]
 
 
-def test_outcomes_from_bfloat16_are_those_of_float32(monkeypatch):
-    monkeypatch.setattr(scoring, "LEAST_FOR_BFLOAT16", 100)
-    monkeypatch.setattr(scoring, "bfloat16_is_faster", lambda: True)
+@pytest.fixture
+def bfloat16(monkeypatch):
+    """Turns bfloat16 on whatever the machine, and returns a function that turns it off."""
+    monkeypatch.setattr(precision, "LEAST_FOR_BFLOAT16", 0)
+    monkeypatch.setattr(precision, "bfloat16_is_faster", lambda: True)
+    return lambda: monkeypatch.setattr(precision, "bfloat16_is_faster", lambda: False)
+
+
+def test_flat_outcomes_from_bfloat16_are_those_of_float32(bfloat16):
     split, space = load_split(None), Bands()
     pairs, model = split.search.matching, calibrate(load_recogniser("scout"), split)
     drawn = [Overlay(space, each, 0.6) for each in space.controls("random", np.random.default_rng(0), 4)]
     exact = score_flat([model], pairs, drawn)
     # At the median, so that many faces lie near the threshold.
     model = replace(model, threshold=float(np.median(exact)), painted={})
-    scoring.embed_for_outcomes([model], pairs, drawn)
-    assert exact.size / 2 < len(model.painted) < exact.size
+    scoring.embed_painted([model], split.faces, scoring.on_faces(drawn, pairs.first), pairs)
     mixed = score_flat([model], pairs, drawn)
-    assert 0 < abs(mixed - exact).max() < 0.01
+    assert 0.5 < np.mean(abs(mixed - exact) > 1e-6) < 1 and abs(mixed - exact).max() < 0.01
     np.testing.assert_array_equal(mixed >= model.threshold, exact >= model.threshold)
+
+
+def test_a_cosine_from_bfloat16_is_redone_when_a_threshold_comes_close_to_it(bfloat16):
+    split = load_split(None)
+    pairs, model = split.search.matching.take(slice(12)), calibrate(load_recogniser("scout"), split)
+    model, judge = replace(model, threshold=2.0), Judge(split.faces, 0)
+    rough = judge.score([model], pairs, [OWN], "determined").similarities[0, 0]
+    bfloat16()
+    exact = Judge(split.faces, 0).score([model], pairs, [OWN], "determined").similarities[0, 0]
+    worst = abs(rough - exact).argmax()
+    between = (rough[worst] + exact[worst]) / 2
+    judge._raise_thresholds = lambda *_: np.array([between])
+    assert abs(rough - exact)[worst] > 1e-5
+    assert (judge.score([model], pairs, [OWN], "determined").matched[0, 0] == (exact >= between)).all()
 
 
 def test_a_face_that_one_model_lacks_goes_through_no_other():
