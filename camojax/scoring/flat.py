@@ -84,14 +84,14 @@ def embed_painted(
     `only_for` says that only outcomes will be read, on these pairs. Each face must be first in one of them.
     """
 
-    def embed(model: CalibratedModel, block: Block, indices: list[int]) -> Embeddings:
+    def embed(model: CalibratedModel, block: Block, indices: list[int], planned: int) -> Embeddings:
         if only_for is None:
             return model.recogniser.embed(block)
         crops, pairs = (
             block.collect().astype(np.uint8),
             only_for.take(np.equal.outer(indices, only_for.first).argmax(1)),
         )
-        return embed_for_outcomes(model, crops, np.arange(len(crops)), pairs, model.threshold)[0]
+        return embed_for_outcomes(model, crops, np.arange(len(crops)), pairs, model.threshold, planned)[0]
 
     missing: dict[tuple[CalibratedModel, ...], dict[tuple[str, str], PaintedFace]] = defaultdict(dict)
     for each in painted:
@@ -105,7 +105,7 @@ def embed_painted(
             for block in _painted_blocks(faces, group.values()):
                 batch = list(itertools.islice(keys, block.total))
                 for model in lacking:
-                    vectors = embed(model, block, [group[key].face for key in batch])
+                    vectors = embed(model, block, [group[key].face for key in batch], len(group))
                     model.painted.update(zip(batch, vectors, strict=True))
                     advance(block.total)
 

@@ -103,14 +103,12 @@ class Judge:
 
         def attempt(edges: Sequence[range], thresholds: np.ndarray, wanted: np.ndarray) -> Scores:
             """Makes the tries that are `wanted`, and reports the first that matches or else the best."""
-            attempts, start = [], edges[0].start
+            attempts, numbers = [], range(edges[0].start, edges[-1].stop)
             for model, limits, chosen in zip(models, thresholds, wanted, strict=True):
                 goals = {trials[place]: limits.flat[place] for place in np.flatnonzero(chosen)}
-                attempts.append(Attempt(model, self._records[model], goals, start))
+                attempts.append(Attempt(model, self._records[model], goals, numbers))
             self._try(attempts, edges, overlays)
-            found = np.array(
-                [[each.record[t][:2, start : edges[-1].stop] for t in trials] for each in attempts]
-            )
+            found = np.array([[each.record[t][:2, numbers] for t in trials] for each in attempts])
             cosines, anchors = (found[:, :, field].reshape(*shape, -1) for field in range(2))
             best = np.minimum(cosines, thresholds[..., None]).argmax(axis=3)[..., None]
             cosine, anchor = (np.take_along_axis(x, best, axis=3)[..., 0] for x in (cosines, anchors))
@@ -173,11 +171,12 @@ class Judge:
         probes = tuple(by_digest[digest] for digest in sorted(by_digest)[:count])
         new = [m for m in models if probes and len(m.strangers) and (m, probes) not in self._raised]
         goals, first = dict.fromkeys(probes, np.inf), [trial.first for trial in probes]
-        attempts = [Attempt(model, self._records[model], goals, CRISP.start, keep=True) for model in new]
+        numbers = range(CRISP.start, SOFT.stop)
+        attempts = [Attempt(model, self._records[model], goals, numbers, keep=True) for model in new]
         self._try(attempts, [CRISP, SOFT], overlays)
         for model, attempt in zip(new, attempts, strict=True):
             # Where the detector lost a face, another of its tries fills the gap.
-            tries = np.array([(attempt.vectors[trial] * 2)[: len(CRISP) + len(SOFT)] for trial in probes])
+            tries = np.array([(attempt.vectors[trial] * 2)[: len(numbers)] for trial in probes])
             gallery, strangers = (
                 model.clean(model.strangers),
                 people[first, None] != people[model.strangers][None],

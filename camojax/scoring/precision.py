@@ -13,7 +13,7 @@ from camojax.recognisers.recogniser import Recogniser, cast_to_bf16, scoring_dev
 from camojax.runtime.autotune import bfloat16_is_faster
 from camojax.types import Crops, Embeddings, Indices
 
-LEAST_FOR_BFLOAT16 = 1000  # faces in a set: fewer do not repay the compiling of another program
+LEAST_FOR_BFLOAT16 = 4000  # crops: fewer do not repay the compiling of another program
 CHECKED_CROPS, CHECKED_ANCHORS = 32, 256  # the first crops go through both precisions, to measure the error
 SAFETY_FACTOR = 3  # on the largest error seen so far
 
@@ -31,15 +31,22 @@ _twins: WeakKeyDictionary[Recogniser, _Twin] = WeakKeyDictionary()
 
 
 def embed_for_outcomes(
-    model: CalibratedModel, crops: Crops, rows: Indices, pairs: Pairs, thresholds: np.ndarray | float
+    model: CalibratedModel,
+    crops: Crops,
+    rows: Indices,
+    pairs: Pairs,
+    thresholds: np.ndarray | float,
+    planned: int,
 ) -> tuple[Embeddings, Float[np.ndarray, " pairs"]]:
     """Embeds each pair's painted photo, `crops[rows]`, so that it matches if and only if it would in float32.
+
+    `planned` is about how many crops the caller has in all, which decides whether bfloat16 is worth using.
 
     Returns:
         An embedding for each pair, and a bound on the error of its cosine, which is 0 from float32.
     """
     exact = model.recogniser
-    if not (exact.graph_name and len(model.faces.names) >= LEAST_FOR_BFLOAT16 and bfloat16_is_faster()):
+    if not (exact.graph_name and planned >= LEAST_FOR_BFLOAT16 and bfloat16_is_faster()):
         return _embed(exact, crops)[rows], np.zeros(len(rows))
     twin = _twins.get(exact) or _twins.setdefault(exact, _Twin(cast_to_bf16(exact)))
     vectors, is_exact = _embed(twin.recogniser, crops), np.zeros(len(crops), bool)

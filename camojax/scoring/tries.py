@@ -37,12 +37,12 @@ def new_record() -> dict[Trial, Float[np.ndarray, "3 tries"]]:
 
 
 class Attempt:
-    """One model's tries, from number `start` on, until each trial reaches its goal.
+    """One model's tries, of those in `numbers`, until each trial reaches its goal.
 
     Args:
         record: What the model has found before, which this adds to.
         goals: For each trial, the cosine at which to stop.
-        keep: Whether to make every try anew, and keep its embedding in `vectors`.
+        keep: Whether to make every try anew in float32, and keep its embedding in `vectors`.
     """
 
     def __init__(
@@ -50,10 +50,10 @@ class Attempt:
         model: CalibratedModel,
         record: dict[Trial, np.ndarray],
         goals: Mapping[Trial, float],
-        start: int,
+        numbers: range,
         keep: bool = False,
     ) -> None:
-        self.model, self.record, self.goals, self.start, self.keep = model, record, goals, start, keep
+        self.model, self.record, self.goals, self.numbers, self.keep = model, record, goals, numbers, keep
         self.vectors: dict[Trial, list[np.ndarray]] = defaultdict(list)
 
     def pending(self, trials: Sequence[Trial], numbers: Sequence[int]) -> list[tuple[Trial, int]]:
@@ -62,7 +62,7 @@ class Attempt:
         goals = np.array([self.goals[trial] for trial in trials])[:, None]
         # A cosine from bfloat16 that was far from an earlier goal may be too close to this one.
         known = (cosines != UNTRIED) & (abs(cosines - goals) >= errors) & (not self.keep)
-        matches = known & (cosines >= goals) & (np.arange(SOFT.stop) >= self.start)[None]
+        matches = known & (cosines >= goals) & (np.arange(SOFT.stop) >= self.numbers.start)[None]
         needed = ~known & (matches.cumsum(axis=1) == 0)
         return [(trials[row], numbers[column]) for row, column in np.argwhere(needed[:, numbers]).tolist()]
 
@@ -85,7 +85,10 @@ class Attempt:
         rows, first, second = np.array([(row_of[trial[:2], number], *trial[1:]) for trial, number in crops]).T
         pairs = Pairs(first, second, np.ones(len(rows), bool), np.zeros(len(rows), int))
         goals = np.array([self.goals[trial] for trial, _ in crops])
-        vectors, errors = embed_for_outcomes(model, np.array([*distinct.values()]), rows, pairs, goals)
+        planned = 0 if self.keep else len(self.goals) * len(self.numbers)
+        vectors, errors = embed_for_outcomes(
+            model, np.array([*distinct.values()]), rows, pairs, goals, planned
+        )
         found = np.transpose([model.match(vectors, pairs), model.anchors(vectors, pairs), errors])
         for (trial, number), vector, result in zip(crops, vectors, found, strict=True):
             self.record[trial][:, number] = result

@@ -110,7 +110,7 @@ def test_real_painted_faces_stay_well_within_the_margin_for_bfloat16(photos, mon
     crops = np.concatenate([load_judge(split.faces, 0).crops(overlays, pairs.first, d) for d in range(3)])
     rows = np.arange(len(crops))
     pairs = pairs.take(rows % len(pairs.first))
-    vectors, bounds = precision.embed_for_outcomes(model, crops, rows, pairs, np.inf)
+    vectors, bounds = precision.embed_for_outcomes(model, crops, rows, pairs, np.inf, len(crops))
     errors = abs(model.match(vectors, pairs) - model.match(model.recogniser.embed(crops), pairs))
     assert np.count_nonzero(bounds) == len(crops) - precision.CHECKED_CROPS
     assert 1e-5 < errors.max() < 0.6 * bounds.max()
