@@ -87,6 +87,11 @@ class _Located(NamedTuple):
     presence: float  # the mesh's log-odds that it is a face
     confirmed: bool  # the detector finds it again in a close-up
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether the detector confirms the face, or the mesh sees it in much the same place."""
+        return self.confirmed or (self.presence > 0 and drift(*self.face) < MAX_DISAGREEMENT)
+
 
 class FaceFinder:
     """Finds all the faces in a photo, where `FacePreprocessor` takes only the central one."""
@@ -121,7 +126,7 @@ class FaceFinder:
         hidden = traces[_apart(traces, [*detected, *(face.bare for face in faces)], SAME_HEAD)]
         if _may_hide_wearer(photo, central.transform, turn, hidden):
             doubt = Doubt.BYSTANDER
-        if not all(each and (each.confirmed or each.presence > 0) for each in located):
+        if not all(each and each.is_sure for each in located):
             doubt = doubt or Doubt.UNLOCATED
         return Candidates(photo, faces + (self._faint_faces(photo, detector, faces) if doubt else []), doubt)
 

@@ -147,9 +147,10 @@ def test_only_the_face_is_scored_in_a_large_portrait(sface, judged, tmp_path):
         assert drift(face.bare @ view(0, 0, 6), bare) < 12
 
 
-def test_a_face_that_the_detector_misplaces_twice_is_not_protection(data, sface, painter, tmp_path):
-    first, second, *others = album(data, "Paul_Burrell")
-    photo, before = painter(next(path for path in others if path.stem.endswith("0008")), 0.6)
+@pytest.mark.parametrize(("name", "number"), [("Paul_Burrell", "0008"), ("Condoleezza_Rice", "0004")])
+def test_a_face_that_is_misplaced_twice_is_not_protection(data, sface, painter, tmp_path, name, number):
+    first, second, *others = album(data, name)
+    photo, before = painter(next(path for path in others if path.stem.endswith(number)), 0.6)
     assert matches(sface, painter, warp(photo, before), [first, second])
     folder = lay_out(tmp_path / "me", {"none/1.jpg": first, "none/2.jpg": second, "paint/3.png": photo})
     assert outcomes(folder, sface)["paint/3.png"] != "not recognised"
