@@ -48,7 +48,7 @@ def study_sheets(study: Study) -> Iterator[Image.Image]:
             if match := (score := each.photos[shot.name]).match:
                 pair = study.faces.crops[[match.face, match.anchors[match.cosines.argmax()]]]
                 said = f"{outcome(score)}, {match.similarity:.2f}"
-                yield np.hstack(pair), [shot.name, each.model.name, said]
+                yield np.hstack(list(pair)), [shot.name, each.model.name, said]
 
     waiting = tiles()
     while page := list(itertools.islice(waiting, MOST_FACES)):

@@ -1,7 +1,7 @@
 """Scores the results of edit requests as a study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -55,7 +55,7 @@ def score_requests(
         ]
     study = run_study(shots, models, thresholds, plan.settings.preparation, plan.settings.seed)
     return GeneratedStudy(
-        **vars(study) | {"simulated": True},
+        **vars(replace(study, simulated=True)),
         plan=plan,
         kits=len(requests),
         missing=[request for request in requests if request.folder not in found],
