@@ -1,22 +1,41 @@
 """The ways to run the baseline, and how each holds its weights."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn import functional
 
 
 class NoTwin(Exception):
     """A recogniser that the baseline cannot run. The message says why."""
 
 
+class _FrozenPRelu(torch.autograd.Function):
+    """PyTorch's `prelu` works out its slope's gradient even where nothing needs it. This one does not."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, slope: Float[Tensor, " channels"]) -> Tensor:
+        context.save_for_backward(x, slope.view(-1, *[1] * (x.ndim - 2)))
+        return functional.prelu(x, slope)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        x, slope = context.saved_tensors
+        return torch.ops.aten.threshold_backward(gradient, x, 0).lerp_(gradient, slope), None
+
+
 @dataclass(frozen=True)
 class Form:
+    """One way to run a network in PyTorch. The defaults are plain PyTorch's."""
+
     channels_last: bool = False
     half: bool = False  # weights and activations in bfloat16
     compiled: bool = False
+    frozen_prelu: bool = False
 
     @property
     def device(self) -> torch.device:
@@ -34,7 +53,10 @@ class Form:
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
         return x.to(self.dtype).contiguous(memory_format=layout)
 
+    def prelu(self, x: Tensor, slope: Float[Tensor, " channels"]) -> Tensor:
+        return _FrozenPRelu.apply(x, slope) if self.frozen_prelu else functional.prelu(x, slope)
+
     def kernel(self, kernel: Float[np.ndarray, "*window inputs outputs"]) -> Tensor:
-        """As `conv2d` or `linear` takes it."""
+        """Returns a kernel in the layout that `conv2d` or `linear` takes."""
         weight = self.tensor(kernel)
         return self.maps(weight.permute(3, 2, 0, 1)) if weight.ndim == 4 else weight.T.contiguous()

@@ -39,7 +39,7 @@ _PLAIN: dict[str, Layer] = {
 
 
 def translate(program: Program, weights: Weights, form: Form, output: int) -> Callable[[Tensor], Tensor]:
-    """Takes any batch, provided that the graph keeps it on the first axis."""
+    """Returns the graph as a function. It takes any batch that the graph keeps on the first axis."""
     uses = Counter([name for node in program.nodes for name in node.inputs] + list(program.outputs))
     constants: dict[str, Tensor] = {}
     steps, nodes = [], list(program.nodes)
@@ -84,7 +84,7 @@ def _layer(node: Node, weights: Weights, tail: list[Tensor], form: Form) -> tupl
         return lambda x: functional.linear(x, weight, *tail), node.inputs[:1]
     if node.op == "PRelu" and constant is not None:
         slope = form.tensor(constant.reshape(-1))
-        return lambda x: functional.prelu(x.movedim(-1, 1), slope).movedim(1, -1), node.inputs[:1]
+        return lambda x: form.prelu(x.movedim(-1, 1), slope).movedim(1, -1), node.inputs[:1]
     if node.op == "Normalise" and len(attrs["axes"]) == 1:
         return partial(_layer_norm, attrs["axes"][0], attrs.get("epsilon", 1e-5), tail), node.inputs
     return _PLAIN.get(node.op) or _with_attributes(node), node.inputs

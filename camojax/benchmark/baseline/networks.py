@@ -26,14 +26,16 @@ Twin: TypeAlias = Callable[[Float[Tensor, "n 112 112 3"]], Float[Tensor, "n feat
 
 
 def make_twin(recogniser: Recogniser, form: Form) -> Twin:
+    """Returns the recogniser as a PyTorch function of crops, or raises `NoTwin`."""
     network, size = recogniser.network, (CROP, CROP)
+    modules: dict[str, Callable] = {"iresnet": partial(_iresnet, form), "transface": _transface}
     if isinstance(network, OnnxNetwork):
         graph = translate(network.program, recogniser.weights, form, network.output)
         order = (0, 1, 2, 3) if network.channels_first else (0, 2, 3, 1)
         backbone, reads, size = (lambda x: graph(x.permute(order))), network.preprocessing, network.size
     elif network is scout.scout_network:
         backbone, reads = partial(_scout, _tensors(recogniser.weights, form)), scout.READS
-    elif isinstance(network, FlaxNetwork) and (module := _MODULES.get(network.architecture.split("-")[0])):
+    elif isinstance(network, FlaxNetwork) and (module := modules.get(network.architecture.split("-")[0])):
         backbone, reads = partial(module, _tensors(recogniser.weights, form)), network.preprocessing
     else:
         raise NoTwin("the baseline has no PyTorch module of its network")
@@ -85,12 +87,12 @@ def _scout(weights: Any, x: Maps) -> Tensor:
     return _linear(weights["head"], x.permute(0, 2, 3, 1).flatten(1))
 
 
-def _iresnet(weights: Any, x: Maps) -> Tensor:
-    x = functional.prelu(_conv(weights["stem"], x), weights["slope"])
+def _iresnet(form: Form, weights: Any, x: Maps) -> Tensor:
+    x = form.prelu(_conv(weights["stem"], x), weights["slope"])
     for block in _in_order(weights["blocks"]):
         stride = 2 if "shortcut" in block else 1
         inner = torch.addcmul(block["term"][:, None, None], x, block["factor"][:, None, None])
-        inner = _conv(block["second"], functional.prelu(_conv(block["first"], inner), block["slope"]), stride)
+        inner = _conv(block["second"], form.prelu(_conv(block["first"], inner), block["slope"]), stride)
         x = inner + (_conv(block["shortcut"], x, stride) if "shortcut" in block else x)
     return _linear(weights["head"], x.permute(0, 2, 3, 1).flatten(1))
 
@@ -111,6 +113,3 @@ def _transface(weights: Any, x: Maps) -> Tensor:
     for layer in _in_order(weights["head"]):
         x = _linear(layer, x)
     return x
-
-
-_MODULES = {"iresnet": _iresnet, "transface": _transface}

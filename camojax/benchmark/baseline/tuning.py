@@ -20,38 +20,35 @@ from camojax.runtime.schedule import SCHEDULES
 from camojax.runtime.task import Task
 from camojax.types import Json
 
-FACES = 4  # for each of the batched restarts
-BATCHED_RESTARTS = {"cpu": (2, 8, 16), "cuda": (16, 64)}
+BATCHES = {"cpu": (2, 4, 8, 16, 32, 64), "cuda": (16, 64, 256)}  # faces
+PAST_THE_PEAK = 0.8  # of the fastest batch's rate: below this, larger batches have outgrown the cache
 MOST_COSINE_ERROR = 1e-3
-TRIAL_SECONDS = 1.0
+TRIAL_SECONDS = 0.5
 
 
 class Trial(NamedTuple):
+    """A form and a batch size that were tried, and their evaluations a second."""
+
     rate: float
     form: Form
-    restarts: int
     job: Job
 
 
 def plain_job(task: Task) -> Job:
-    """One step of the paper's method, in eager float32. Raises `NoTwin` unless its scores are ours."""
+    """Returns a step of the paper's method in eager float32. Raises `NoTwin` unless its scores are ours."""
     if on_cpu() != (Form().device.type == "cpu"):
         raise NoTwin("PyTorch and JAX do not see the same kind of device")
     torch.backends.cudnn.benchmark = True
     plain = Baseline(task, Form())
     _require_agreement(plain)
-    job = _job(plain, 1, SCHEDULES["paper"].rounds[0].faces)
-    job.run()
-    return job
+    return _job(plain, SCHEDULES["paper"].rounds[0].faces)
 
 
 def tune(task: Task, half: bool) -> tuple[dict[str, Job], Json]:
-    """The plain form, the fastest in float32, and the fastest of all; and what each trial gave."""
-    jobs = {"plain": plain_job(task)}
-    trials: list[Trial] = []
-    for form in [Form(channels_last=True), Form(channels_last=True, half=True)][: 1 + half]:
-        eager = [_try(task, form, restarts) for restarts in BATCHED_RESTARTS[form.device.type]]
-        trials += filter(None, [*eager, _try(task, replace(form, compiled=True), _fastest(eager).restarts)])
+    """Returns the plain job, the fastest in float32 and the fastest of all, and a record of the trials."""
+    jobs, trials = {"plain": plain_job(task)}, list[Trial]()
+    for in_bfloat16 in {False, half}:
+        trials += _try_forms(task, Form(channels_last=True, half=in_bfloat16, frozen_prelu=True))
     chosen = {"tuned_float32": _fastest([t for t in trials if not t.form.half]), "tuned": _fastest(trials)}
     return jobs | {name: trial.job for name, trial in chosen.items()}, {
         "forms": {name: _describe(trial) for name, trial in chosen.items()},
@@ -59,37 +56,48 @@ def tune(task: Task, half: bool) -> tuple[dict[str, Job], Json]:
     }
 
 
-def _fastest(trials: list[Trial] | list[Trial | None]) -> Trial:
-    if not any(trials):
+def _try_forms(task: Task, form: Form) -> list[Trial]:
+    """Tries each batch size. At the fastest, it then tries PyTorch's own `prelu`, and compiling."""
+    trials: list[Trial] = []
+    for faces in BATCHES[form.device.type]:
+        trials += _try(task, form, faces)
+        if trials[2:] and trials[-1].rate < PAST_THE_PEAK * _fastest(trials).rate:
+            break
+    faces = _fastest(trials).job.evaluations
+    trials += _try(task, replace(form, frozen_prelu=False), faces)
+    torch._dynamo.config.recompile_limit += 1  # each form and model counts against it
+    return trials + _try(task, replace(_fastest(trials).form, compiled=True), faces)
+
+
+def _fastest(trials: list[Trial]) -> Trial:
+    if not trials:
         raise NoTwin("PyTorch ran out of memory")
-    return max(filter(None, trials), key=lambda trial: trial.rate)
+    return max(trials, key=lambda trial: trial.rate)
 
 
 def _describe(trial: Trial) -> Json:
     return asdict(trial.form) | {"batch": trial.job.evaluations, "rate": trial.rate}
 
 
-def _try(task: Task, form: Form, restarts: int) -> Trial | None:
-    if form.compiled:  # each form and model would count against torch's limit on compiling one function
-        torch._dynamo.config.recompile_limit += 1
+def _try(task: Task, form: Form, faces: int) -> list[Trial]:
     try:
-        job = _job(Baseline(task, form), restarts, FACES)
-        job.run()
-        return Trial(rate(job, TRIAL_SECONDS), form, restarts, job)
+        job = _job(Baseline(task, form), faces)
+        return [Trial(rate(job, TRIAL_SECONDS), form, job)]
     except (torch.OutOfMemoryError, torch._dynamo.exc.TorchDynamoException) as error:
         note(f"PyTorch could not run as {form}: {str(error).splitlines()[0]}")
-        return None
+        return []
 
 
-def _job(baseline: Baseline, restarts: int, faces: int) -> Job:
-    """The optimiser's own step is left out, to the baseline's gain."""
-    parameters = baseline.parameters(_patterns(restarts))
+def _job(baseline: Baseline, faces: int) -> Job:
+    """To the baseline's gain, a batch renders only one pattern, and the optimiser takes no step."""
+    parameters = baseline.parameters(_patterns(1))
 
     def run() -> float:
         baseline.backward(parameters, 0, faces)
         return parameters["width"].grad.sum().item()  # type: ignore[union-attr]
 
-    return Job(run, restarts * faces)
+    run()  # so that no timing includes compiling
+    return Job(run, faces)
 
 
 def _patterns(count: int) -> Pattern:
