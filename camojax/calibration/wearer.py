@@ -12,7 +12,7 @@ from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.calibration.identities import choose_checker, listing, portrait_embeddings
 from camojax.console import note
 from camojax.errors import InputError
-from camojax.faces.alignment import zoom_of
+from camojax.faces.alignment import warp, zoom_of
 from camojax.faces.collection import Faces
 from camojax.faces.detection.candidates import FaceFinder
 from camojax.faces.detection.detectors import Aligned
@@ -57,6 +57,11 @@ def find_wearer(recognisers: Sequence[Recogniser], preparation: Preparation, fac
     alone = np.flatnonzero(np.bincount(photos) == 1)
     named = [photo for photo in alone if Path(faces.names[photo]).stem.lower() == OWN_PHOTO]
     wearer = groups[named[0]] if named else _recurring(groups, [faces.names[photo] for photo in photos])
+    if named and np.sum(groups == wearer) == 1:
+        raise InputError(
+            f"{faces.names[named[0]]} says who the wearer is, but matches no face in the other photos: "
+            "give that name to a clearer photo of the wearer."
+        )
     for (photo, face), group in zip(others, groups[len(faces.names) :], strict=True):
         if group == wearer:
             note(f"In {faces.names[photo]}, the wearer is not the face in the middle.")
@@ -70,7 +75,8 @@ def _others(faces: Faces, index: int, preprocessor: FacePreprocessor) -> list[Al
     """Returns the faces in a photo that are neither the central one nor in the background."""
     if faces.mask_kind == "files" or faces.transforms is None or (faces.transforms[index] == np.eye(3)).all():
         return []  # The user has already chosen this crop.
-    _, found = FaceFinder(preprocessor).faces(faces.paths[index])
+    photo, candidates, _ = FaceFinder(preprocessor).find(faces.paths[index], painted=False)
+    found = [Aligned(warp(photo, each.detected), each.detected) for each in candidates]
     zooms = [zoom_of(face.transform) for face in found]
     return [face for face, zoom in zip(found[1:], zooms[1:], strict=True) if zoom < BACKGROUND * min(zooms)]
 

@@ -27,7 +27,7 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 @contextmanager
 def configured_jax() -> Iterator[None]:
     """Leaves alone whatever the caller has set, and restores the rest afterwards."""
-    for name in ("programs", "embeddings"):
+    for name in ("programs", "embeddings", "scenes"):
         trim_cache(cache_folder(name), MOST_CACHE_BYTES)
     folder, theirs = cache_folder("programs"), jax.config.values["jax_compilation_cache_dir"]
     with (

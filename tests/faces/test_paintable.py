@@ -2,12 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
-from camojax.faces.alignment import TEMPLATE
 from PIL import Image
 from scipy import ndimage
 
-from camojax.faces.alignment import USUAL_EYE_DISTANCE, view, warp
+from camojax.faces.alignment import TEMPLATE, USUAL_EYE_DISTANCE, view, warp
 from camojax.faces.detection.masks import drawn_mask, mesh_mask, paintable_mask, paintable_masks, too_turned
 from camojax.faces.detection.mesh import yaw
 from camojax.faces.portraits import vary_portraits
