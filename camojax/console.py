@@ -20,7 +20,7 @@ _console = _plain_console(stderr=True, soft_wrap=True)
 
 
 def printable(text: str, encoding: str = "utf-8") -> str:
-    """Text with escapes such as `\\x1b` for control characters, and for whatever the encoding lacks.
+    """Escapes control characters, and whatever the encoding lacks, in forms such as `\\x1b`.
 
     Line breaks stay. A byte of a file's name that is not UTF-8 is shown as that byte.
     """
@@ -33,12 +33,12 @@ def printable(text: str, encoding: str = "utf-8") -> str:
 
 
 def note(text: str) -> None:
-    """A remark, on standard error."""
+    """Prints a remark on standard error."""
     _console.print(printable(text, _console.encoding))
 
 
 def show(text: str, style: str | None = None) -> None:
-    """A result, on standard output."""
+    """Prints a result on standard output."""
     console = _plain_console()
     console.print(printable(text, console.encoding), style=style, soft_wrap=True)
 
@@ -46,7 +46,7 @@ def show(text: str, style: str | None = None) -> None:
 def show_table(
     labels: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str]], whole_names: bool = False
 ) -> None:
-    """A table on standard output. `labels` head the columns that are set left, and `figures` the rest."""
+    """Prints a table on standard output. `labels` head the columns of text, and `figures` the rest."""
     console = _plain_console()
     if not (fancy := console.is_terminal or console.is_jupyter):
         console.width = 10_000  # a line for each row, whatever its length

@@ -133,7 +133,7 @@ class Devices:
         return self.run(lambda block: block.apply(kernel, shared), items, dtype)
 
     def run(self, stages: Callable[[Block], Block], items: Any, dtype: Any = None) -> Any:
-        """As `map`, for a function that may apply several kernels to each block."""
+        """Does what `map` does, for a function that may apply several kernels to each block."""
         done, running = [], []
         for block in self.deal(items, dtype):
             running.append(stages(block))
@@ -142,7 +142,7 @@ class Devices:
 
 
 def _rows(count: int, devices: int, block: int) -> np.ndarray:
-    """Where in a block each item lies. Dealt in turn, a few items keep all the devices busy."""
+    """Returns each item's row in a block. They are dealt in turn, so that a few keep all devices busy."""
     turns = np.arange(count)
     return turns % devices * (block // devices) + turns // devices
 
@@ -164,12 +164,12 @@ def side_by_side(
 
 
 def full_precision(platform: str) -> AbstractContextManager[None]:
-    """Or float32 would mean TF32 on a GPU, and bfloat16 on a TPU. Products of bfloat16 are not affected."""
+    """Keeps float32 products from being TF32 on a GPU or bfloat16 on a TPU. bfloat16 is not affected."""
     return jax.default_matmul_precision(None if platform == "cpu" else "highest")
 
 
 def compiler_options(platform: str) -> dict[str, Any] | None:
-    """For `jax.jit`."""
+    """Returns the options that `jax.jit` gets on a platform."""
     return _CPU_OPTIONS if platform == "cpu" else None
 
 
@@ -188,12 +188,12 @@ def _jitted(mesh: Mesh, platform: str, program: Program, settings: tuple[Any, ..
 
 @cache
 def chunk_loop(platform: str) -> Any:
-    """The jitted function that every block goes through."""
+    """Returns the jitted function that every block goes through."""
     return jax.jit(_run_chunks, static_argnums=(0, 1), compiler_options=compiler_options(platform))
 
 
 def _run_chunks(kernel: Kernel, devices: Devices, shared: Any, items: Any, counts: jax.Array) -> Any:
-    """It runs only the chunks that hold items."""
+    """Runs a kernel on each chunk of a block that holds any items."""
     mesh, chunk = devices.mesh, devices.chunk
 
     def on_device(shared: Any, items: Any, count: jax.Array) -> Any:

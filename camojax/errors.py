@@ -19,12 +19,12 @@ def require_choice(flag: str, value: str, choices: Collection[str]) -> None:
 
 
 def to_choice(flag: str, value: str, choices: Collection[str]) -> str:
-    """One of the choices, from a value in any letter case."""
+    """Returns the choice that a value names, in any letter case."""
     require_choice(flag, value := value.strip().lower(), choices)
     return value
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+    """Returns a sentence that offers the nearest known word, or nothing."""
     close = difflib.get_close_matches(word.lower(), known, n=1)
     return f" Did you mean {close[0]}?" if close else ""

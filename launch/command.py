@@ -72,7 +72,7 @@ def parse_flags(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any
 
 
 def _quieten_libraries() -> None:
-    """For the rest of the process, which a command owns."""
+    """Silences other libraries' logs for the rest of the process, which a command owns."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     # Through these, orbax logs a traceback for each error that it also raises.
     for name in ("absl", "asyncio"):

@@ -20,7 +20,7 @@ MESSAGE = "Interrupted."
 
 @contextmanager
 def exiting_on_interrupt() -> Iterator[None]:
-    """Ctrl-C ends the process at once. For imports, which leave nothing to clean up."""
+    """Has Ctrl-C end the process at once. It suits imports, which leave nothing to clean up."""
 
     def leave(*_: object) -> None:
         os.write(2, f"camojax: {MESSAGE}\n".encode())

@@ -33,7 +33,7 @@ A workflow takes the [flags of its command](commands.md) as keywords."""
 
 
 def commands_page() -> str:
-    """Each command's summary and flags."""
+    """Returns each command's summary and flags."""
     commands = load_commands()
     uses = Counter((name, flag.help) for module in commands.values() for name, flag in module.FLAGS.items())
     sections, shared = [COMMANDS_HEAD], dict[str, Flag]()
@@ -48,7 +48,7 @@ def commands_page() -> str:
 
 
 def api_page() -> str:
-    """Each public name's signature and docstring."""
+    """Returns each public name's signature and docstring."""
     packages = {"camojax.search": camojax.search, "camojax.workflows": camojax.workflows}
     chapters = {
         "Patterns, recognisers and problems": [
@@ -84,7 +84,7 @@ def _flag_table(flags: Iterable[tuple[str, Flag]]) -> str:
 
 
 def _entry(name: str) -> str:
-    """From the source, which still has the comments on fields, and is the same in every Python."""
+    """Documents a name from its source, which has the comments on fields and is the same in every Python."""
     source = textwrap.dedent(inspect.getsource(inspect.unwrap(pkgutil.resolve_name(name))))
     node = ast.parse(source).body[0]
     assert isinstance(node, ast.FunctionDef | ast.ClassDef)

@@ -22,7 +22,7 @@ class CleanEmbeddings:
         self._store_name = hash_values(recogniser.cache_key, code_key())
 
     def missing(self, faces: Faces, indices: Indices) -> list[int]:
-        """The faces that have yet to go through the model, one for each distinct crop."""
+        """Returns the faces that have yet to go through the model, one for each distinct crop."""
         wanted = {faces.digests[i]: i for i in indices.tolist() if faces.digests[i] not in self._known}
         if wanted:
             with open_store("embeddings", self._store_name) as store:

@@ -110,7 +110,7 @@ def _albums(people: Indices) -> list[Indices]:
 
 
 def _strays(album: Embeddings, threshold: float, surely_other: float) -> Bool[np.ndarray, " photos"]:
-    """The photos that no chain of matches joins to the album's main person."""
+    """Returns the photos that no chain of matches joins to the album's main person."""
     groups = link(np.arange(len(album)), similar_pairs(album, threshold).tolist())
     sizes = np.bincount(groups)
     if np.sum(sizes == sizes.max()) == 1:

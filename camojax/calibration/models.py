@@ -62,11 +62,11 @@ class CalibratedModel:
         return self.album is not None
 
     def clean(self, indices: Indices | list[int]) -> Embeddings:
-        """The embeddings of these faces, unpainted."""
+        """Returns the embeddings of these faces, unpainted."""
         return self.cache(self.faces, np.asarray(indices))
 
     def clean_similarities(self, pairs: Pairs) -> Similarities:
-        """Each pair's cosine with no paint, by the same rule as `match`."""
+        """Returns each pair's cosine with no paint, by the same rule as `match`."""
         if not len(pairs.first):
             return np.zeros(0, np.float32)
         if self.counts_photos:
@@ -76,7 +76,7 @@ class CalibratedModel:
     def match(
         self, painted: Float[np.ndarray, "*overlays pairs features"], pairs: Pairs
     ) -> Float[np.ndarray, "*overlays pairs"]:
-        """Each pair's cosine with its anchor, given embeddings that stand for the first photos."""
+        """Returns each pair's cosine with its anchor, given embeddings that stand for the first photos."""
         if not self.counts_photos:
             return np.einsum("...pf,pf->...p", painted, self.clean(pairs.second))
         return self._album_scores(painted, pairs)[1].max(axis=-1)
@@ -91,15 +91,15 @@ class CalibratedModel:
         return album[scores.argmax(axis=-1)]
 
     def rate(self, similarities: Similarities, pairs: Pairs) -> Rate:
-        """The share of the pairs that these cosines match."""
+        """Returns the share of the pairs that these cosines match."""
         return estimate_rate(recognised(similarities, self.threshold), self.faces.people[pairs.first])
 
     def describe(self) -> Json:
-        """What results.json says of the model."""
+        """Returns the model's entry in results.json."""
         return {"digest": self.recogniser.digest, "threshold_source": self.source, "accuracy": self.accuracy}
 
     def _album_scores(self, painted: np.ndarray, pairs: Pairs) -> tuple[Indices, np.ndarray]:
-        """The album, and the cosines with all of it: minus infinity where a photo is not an anchor."""
+        """Returns the album and the cosines with it, which are minus infinity where a photo is no anchor."""
         assert self.album is not None
         album, people, first = np.union1d(self.album, pairs.second), self.faces.people, pairs.first[:, None]
         others = pairs.same[:, None] & (people[first] == people[album]) & (first != album)
@@ -184,7 +184,7 @@ def _fit(
 
 
 def spread_over(pairs: Pairs, most: int | None) -> Pairs:
-    """At most `most` pairs, in a fixed shuffled order: lists come sorted by person."""
+    """Takes at most `most` pairs in a fixed shuffled order, since lists come sorted by person."""
     return pairs.take(np.random.default_rng(0).permutation(len(pairs.first))[:most])
 
 

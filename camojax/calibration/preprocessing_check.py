@@ -62,7 +62,7 @@ def check_preprocessing(recogniser: Recogniser, faces: Faces, pairs: Pairs) -> b
 
 
 def _sample(faces: Faces, pairs: Pairs) -> tuple[Indices, Indices]:
-    """A few photos each of people who have several, and whose they are, numbered in order from 0."""
+    """Picks a few photos each of people who have several, and numbers those people from 0."""
     photos = np.unique(pairs.take(pairs.same & (pairs.first != pairs.second))[:2])
     chosen = np.random.default_rng(0).permutation(np.unique(faces.people[photos]))[:MOST_PEOPLE]
     albums = [photos[faces.people[photos] == person][:PHOTOS_EACH] for person in chosen]
@@ -79,7 +79,7 @@ def _alternatives(given: Preprocessing) -> list[Preprocessing]:
 def _better_settings(
     recogniser: Recogniser, given: Preprocessing, crops: np.ndarray, people: Indices
 ) -> tuple[Preprocessing, float] | None:
-    """The alternative that is best among those that are surely better, with its gain in d'."""
+    """Returns the alternative that is best among those that are surely better, with its gain in d'."""
     # On dim or tinted photos a wrong setting could really help, so they get an ordinary exposure first.
     levels = crops.reshape(-1, 3)[::11]
     scaled = (crops - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-6)
@@ -108,7 +108,7 @@ def _better_settings(
 
 
 def _gains(other: Embeddings, own: Embeddings, people: Indices) -> Float[np.ndarray, "2 measures"]:
-    """By what share `other` raises each measure of separation, and the standard errors.
+    """Returns the share by which `other` raises each measure of separation, and its standard error.
 
     The errors come from a paired jackknife: both settings are scored without each person in turn.
     """
@@ -122,7 +122,7 @@ def _gains(other: Embeddings, own: Embeddings, people: Indices) -> Float[np.ndar
 def _as_if(
     settings: Preprocessing, given: Preprocessing, pixels: Float[np.ndarray, "n 112 112 3"]
 ) -> Float[np.ndarray, "n 112 112 3"]:
-    """The pixels from which `given` makes the input that `settings` would: so nothing is compiled again."""
+    """Changes pixels so that `given` makes the input that `settings` would, with nothing compiled again."""
     read = pixels[..., :: -1 if settings.channels == "bgr" else 1]
     scale = np.divide(given.std, settings.std, dtype=np.float32)
     moved = read * scale + (given.mean - scale * settings.mean).astype(np.float32)
@@ -130,7 +130,7 @@ def _as_if(
 
 
 def _changes(given: Preprocessing, better: Preprocessing) -> str:
-    """The lines of TOML that differ."""
+    """Returns the lines of TOML that differ."""
 
     def written(value: str | tuple[float, ...]) -> str:
         if isinstance(value, str):

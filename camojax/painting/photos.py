@@ -19,7 +19,7 @@ def paint_photo(
     mask: UInt8[np.ndarray, "height width"],
     to_crop: Float[np.ndarray, "3 3"],
 ) -> UInt8[np.ndarray, "height width 3"]:
-    """`to_crop` takes the photo's pixels to those of the aligned crop, where the pattern is defined."""
+    """Paints a whole photo. `to_crop` maps its pixels to those of the aligned crop."""
     height, width = mask.shape
     padding = [(0, -height % TILE), (0, -width % TILE)]
     photo, mask = np.pad(photo, [*padding, (0, 0)]), np.pad(mask, padding)

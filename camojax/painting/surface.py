@@ -15,7 +15,7 @@ MAX_SHADING = 1.1  # skin brighter than this, as a share of lit skin, is shining
 
 
 class Surface(NamedTuple):
-    """What the search's painter needs of a crop. With a leading axis, of many."""
+    """What the search's painter needs of a crop. With a leading axis, it holds many crops."""
 
     uv: Float[ArrayLike, "*faces 2 112 112"]
     light: Float[ArrayLike, "*faces 3 112 112"]  # from `split_light`
@@ -24,7 +24,7 @@ class Surface(NamedTuple):
 
 
 def flat_uv() -> UV:
-    """The (u, v) of each pixel of a crop that has no mesh."""
+    """Returns the (u, v) of each pixel of a crop that has no mesh."""
     centres = (np.arange(CROP, dtype=np.float32) + 0.5) / CROP - 0.5
     return np.stack(np.meshgrid(centres, centres), axis=-1)
 
@@ -35,7 +35,7 @@ def wrap_uv(
     triangles: Int[np.ndarray, "triangles 3"],
     size: tuple[int, int] = (CROP, CROP),
 ) -> UV:
-    """Each pixel's (u, v), interpolated from the mesh's vertices. Off the mesh, the nearest pixel's."""
+    """Interpolates each pixel's (u, v) from the mesh. A pixel off the mesh copies the nearest one on it."""
     corners, corner_uv = mesh[triangles], uv[triangles]
     owners = _rasterise(corners, size)
     if owners.max() < 0:  # the mesh lies outside the picture
@@ -63,10 +63,10 @@ def wrap_uv(
 
 
 def _rasterise(corners: Float[np.ndarray, "triangles 3 3"], size: tuple[int, int]) -> Int[np.ndarray, "_ _"]:
-    """The nearest triangle at each pixel, or -1. A call to OpenCV for each would hold other threads up."""
+    """Finds the nearest triangle at each pixel, or -1. Many calls to OpenCV would hold other threads up."""
 
     def spans(low: np.ndarray, high: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """Every whole number within each range, and which range it is of."""
+        """Lists every whole number within each range, with the index of its range."""
         first, end = np.ceil(low).clip(0, side).astype(int), (np.floor(high) + 1).clip(0, side).astype(int)
         counts = np.maximum(end - first, 0)
         which = np.arange(len(counts)).repeat(counts)

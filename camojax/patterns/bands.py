@@ -209,7 +209,7 @@ class Bands(Space):
 
     @staticmethod
     def from_json(data: Json, palette: Palette | None) -> tuple["Bands", Pattern]:
-        """The space and the pattern in a file. Raises KeyError, TypeError or ValueError if it is not one."""
+        """Reads a file's space and pattern. Raises KeyError, TypeError or ValueError if it has none."""
         if (family := str(data["family"]).lower()) not in FAMILIES:
             raise ValueError(f"family must be one of {', '.join(FAMILIES)}, or the file must hold a picture")
         width, angle, phase = (float(data[key]) for key in ("width", "angle", "phase"))
@@ -243,7 +243,7 @@ def _contrasting_ranks(paints: int, rng: Generator, count: int, colours: int) ->
 
 
 def _shape_bounds() -> Float[np.ndarray, "2 families numbers"]:
-    """The lowest and the highest of each family's own numbers."""
+    """Returns the lowest and the highest of each family's own numbers."""
     rows = [
         [*family.shape.values(), *[(0, 0)] * (SHAPE_NUMBERS - len(family.shape))]
         for family in FAMILIES.values()

@@ -13,6 +13,6 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 def nearest_paints(
     colours: Float[Numbers, "*batch 3"], paints: Float[Numbers, "paints 3"]
 ) -> Float[Array, "*batch 3"]:
-    """The nearest paint to each colour."""
+    """Returns the nearest paint to each colour."""
     gaps = jnp.reshape(colours, (-1, 1, 3)) - paints[None]
     return jnp.asarray(paints)[jnp.square(gaps).sum(axis=-1).argmin(axis=-1)].reshape(colours.shape)

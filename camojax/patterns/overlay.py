@@ -23,11 +23,11 @@ class Overlay:
     paper_mask: bool = False  # flat paint goes right up to the eyes, as in the paper
 
     def render(self, u: Field, v: Field, edge: float) -> Rgba:
-        """Colour and cover at each point, before the opacity. It may compile for each shape of `u`."""
+        """Returns colour and cover at each point, before the opacity. It may compile for each new shape."""
         return self.space.draw(self.params, u, v, edge)
 
     def picture(self, side: int = 4 * CROP) -> UInt8[np.ndarray, "side side channels"]:
-        """The pattern over the crop's frame: RGB, or RGBA if it leaves any skin bare."""
+        """Returns the pattern over the crop's frame: RGB, or RGBA if it leaves any skin bare."""
         picture = to_bytes(self.render(*grid(side), 1 / side))
         return picture if picture[..., 3].min() < 255 else picture[..., :3]
 

@@ -200,6 +200,6 @@ def _parse_levels(cells: list[str]) -> str | None:
 
 
 def parse_hex(word: str) -> str | None:
-    """The colour as "#rrggbb", or None if the word is not a hex colour."""
+    """Returns the colour as "#rrggbb", or None if the word is not a hex colour."""
     match = _HEX.fullmatch(word)
     return "#" + (match[1] or "".join(2 * digit for digit in match[2])).lower() if match else None

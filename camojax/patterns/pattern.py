@@ -25,7 +25,7 @@ class Pattern(NamedTuple):
 
     @property
     def family_name(self) -> str:
-        """Such as `chevrons`."""
+        """The name of the pattern's family, such as `chevrons`."""
         return list(FAMILIES)[int(self.family)]
 
     @property
@@ -42,7 +42,7 @@ def make_pattern(
     colours: Any,
     shape: Mapping[str, float] | None = None,
 ) -> Pattern:
-    """A pattern from plain numbers."""
+    """Builds a pattern from plain numbers."""
     own = [(shape or {})[name] for name in FAMILIES[family].shape]
     padded = own + [0] * (SHAPE_NUMBERS - len(own))
     numbers = (np.asarray(value, np.float32) for value in (width, angle, phase, colours, padded))
@@ -50,7 +50,7 @@ def make_pattern(
 
 
 def band_position(pattern: Pattern, u: Field, v: Field) -> Field:
-    """A number whose floor is that of the band at (u, v)."""
+    """Returns a number whose floor is that of the band at (u, v)."""
     choices = []
     for family in FAMILIES.values():
         # Another family's numbers could divide by zero here, and spoil the gradient though never chosen.
@@ -65,7 +65,7 @@ def band_position(pattern: Pattern, u: Field, v: Field) -> Field:
 
 
 def render_bands(pattern: Pattern, u: Field, v: Field, edge: Any) -> Rgba:
-    """Colour and cover at each point. Edges ramp over `edge` crop widths, which gives shape a gradient."""
+    """Returns colour and cover at each point. Edges ramp over `edge` crop widths, to have a gradient."""
     position, count = band_position(pattern, u, v), len(pattern.colours)
     border = jnp.round(position)
     past = jnp.clip((position - border) * (pattern.width / edge) + 0.5, 0, 1)

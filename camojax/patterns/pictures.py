@@ -16,14 +16,14 @@ SIDE = 560  # four pixels to each of the crop's
 
 
 def grid(side: int = CROP, reach: float = 0.5) -> tuple[Field, Field]:
-    """u and v at the pixels of a square picture. By default that is the aligned crop."""
+    """Returns u and v at the pixels of a square picture, which by default is the aligned crop."""
     centres = (((np.arange(side) + 0.5) * 2 / side - 1) * reach).astype(np.float32)
     u, v = np.meshgrid(centres, centres)
     return u, v
 
 
 def to_bytes(rgba: Rgba) -> UInt8[np.ndarray, "*points 4"]:
-    """A rendered pattern in whole levels, with cover as alpha."""
+    """Rounds a rendered pattern to whole levels, with cover as alpha."""
     return np.nan_to_num(rgba * np.array([1, 1, 1, 255], np.float32)).round().clip(0, 255).astype(np.uint8)
 
 
@@ -42,7 +42,7 @@ def sample_picture(picture: UInt8[np.ndarray, "side side 4"], u: Field, v: Field
 
 
 def encode_picture(picture: UInt8[np.ndarray, "side side *channels"]) -> str:
-    """A PNG file as text, for JSON."""
+    """Encodes a picture as a PNG file in base64, for JSON."""
     return base64.b64encode(png_bytes(picture)).decode()
 
 

@@ -89,7 +89,7 @@ class Regions(Space):
         )
 
     def init(self, key: PRNGKeyArray) -> Fields:
-        """Faint blobs, which gradients soon overrule, in dark and light paints in turn."""
+        """Draws faint blobs, which gradients soon overrule, in dark and light paints in turn."""
         blobs, tints, order = jax.random.split(key, 3)
         weights = 0.1 * jax.random.normal(blobs, (self.colours, len(_DOWN), len(_ACROSS)))
         light = (jnp.arange(self.colours) + jax.random.bernoulli(order, 0.25)) % 2
@@ -97,7 +97,7 @@ class Regions(Space):
         return self.project(Fields(weights, self.levels[0] + np.ptp(self.levels) * shares))
 
     def starts(self, rng: np.random.Generator, count: int) -> Fields:
-        """No gradient turns dark marks into light ones, so the first paint is not alike in all restarts."""
+        """Makes sure that the first paint varies, since no gradient turns dark marks into light ones."""
         weights, colours = map(np.array, super().starts(rng, count))
         if count > 1 and np.ptp(colours[:, 0].mean(axis=1)) < np.ptp(self.levels) * 0.4:
             colours[-1] = sum(self.levels) - colours[-1]
@@ -184,7 +184,7 @@ class Regions(Space):
         return replace(self, like=(paints, params.coverage)) if paints else self
 
     def controls(self, kind: str, rng: np.random.Generator, count: int) -> list[Shapes]:
-        """Random shapes, or chevrons, in as much of the same paints."""
+        """Draws random shapes, or chevrons, that use as much of the same paints."""
         paints, coverage = self.like or (((0, 0, 0),), self.coverage)
         colours, (u, v), drawn = np.array(paints, np.float32), grid(MASK_SIDE, REACH), []
         for _ in range(min(count, DISTINCT_CONTROLS) if kind == "random" else -(-count // 5)):
@@ -218,7 +218,7 @@ class Regions(Space):
 
     @staticmethod
     def from_json(data: Json, palette: Palette | None) -> tuple["Regions", Shapes]:
-        """The space and the pattern in a file. Raises KeyError, TypeError or ValueError if it is not one."""
+        """Reads a file's space and pattern. Raises KeyError, TypeError or ValueError if it has none."""
         shapes, searched = Shapes.from_json(data["shapes"]), dict(data.get("space", {}))
         stored = {key: convert(searched[key]) for key, convert in _STORED.items() if key in searched}
         space = Regions(palette=palette, zones=Zones.from_json(searched), **stored)
@@ -235,12 +235,12 @@ class Regions(Space):
         return nearest_paints(colours, self.palette.colours) if self.palette else colours
 
     def _level(self, values: np.ndarray, coverage: float) -> float:
-        """The value below which lies that share of the skin, within what may be painted."""
+        """Returns the value below which lies that share of the skin, within what may be painted."""
         share = np.clip(coverage * mean_skin().sum() / self._allowed.sum(), 0, 1)
         return float(np.quantile(values[self._allowed], share))
 
     def _outline(self, fields: np.ndarray, colours: np.ndarray, wanted: float | None = None) -> Shapes:
-        """Cleaning changes the area, so the fields are shifted until it is as `wanted`, or as it was."""
+        """Traces the fields, and shifts them until the cleaned area is as `wanted`, or as it was before."""
         paints, same = np.unique(colours, axis=0, return_inverse=True)
         fields = np.array([fields[same.ravel() == paint].max(axis=0) for paint in range(len(paints))])
         dark, skin = np.flatnonzero(paints @ LUMA < DARK), mean_skin().sum()
@@ -276,13 +276,13 @@ _STORED: dict[str, Any] = {
 
 
 def _basis(points: Numbers, centres: np.ndarray) -> Float[Array, "centres points"]:
-    """Cubic B-splines. They add up to 1, so lowering every weight lowers the field by as much."""
+    """Evaluates cubic B-splines. They add up to 1, so lowering every weight lowers the field by as much."""
     gaps = jnp.abs(jnp.clip(points, centres[1], centres[-2])[None] - centres[:, None]) / SPACING
     return (jnp.maximum(2 - gaps, 0) ** 3 - 4 * jnp.maximum(1 - gaps, 0) ** 3) / 6
 
 
 def _at_points(weights: Numbers, u: Field, v: Field) -> Float[Numbers, "paints points"]:
-    """The fields, interpolated from a finer grid: a row of splines for each point would take far longer."""
+    """Interpolates the fields from a finer grid, which is far faster than splines at each point."""
     down, across = (np.linspace(w[1], w[-2], _FINER * (len(w) - 3) + 1, dtype="f") for w in (_DOWN, _ACROSS))
     fine = jnp.einsum(
         "ry,prc,cx->yxp", _basis(down, _DOWN), weights, _basis(across, _ACROSS), precision="highest"
@@ -303,7 +303,7 @@ def _at_points(weights: Numbers, u: Field, v: Field) -> Float[Numbers, "paints p
 
 @partial(jax.jit, static_argnums=1)
 def _on_mask(weights: Numbers, stride: int = 1) -> Float[Array, "paints rows columns"]:
-    """The fields at the pixels of a zone's mask."""
+    """Returns the fields at the pixels of a zone's mask."""
     axis = grid(MASK_SIDE, REACH)[0][0, ::stride]
     return jnp.einsum("ry,prc,cx->pyx", _basis(axis, _DOWN), weights, _basis(axis, _ACROSS))
 
@@ -320,5 +320,5 @@ def _fit(weights: Numbers, labels: Numbers, where: Numbers) -> Array:
 
 
 def _straight_through(value: Array, surrogate: Array) -> Array:
-    """`value`, with the gradient of `surrogate`."""
+    """Returns `value`, with the gradient of `surrogate`."""
     return surrogate + jax.lax.stop_gradient(value - surrogate)

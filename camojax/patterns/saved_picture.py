@@ -34,7 +34,7 @@ class SavedPicture(Space):
 
     @staticmethod
     def from_json(data: Json, palette: Palette | None) -> tuple["SavedPicture", Placement]:
-        """The space and the pattern in a file."""
+        """Reads a file's space and pattern. Raises KeyError, TypeError or ValueError if it has none."""
         stored: Json = {key: data[key] for key in ("format", "family", "picture", "params") if key in data}
         picture = decode_picture(data["picture"])
         return SavedPicture(str(data["family"]), picture, stored, palette), Placement()  # type: ignore[abstract]

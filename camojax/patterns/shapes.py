@@ -82,7 +82,7 @@ class Shapes:
         )
 
     def to_json(self) -> list[Json]:
-        """For a pattern's file."""
+        """Returns the shapes as a pattern's file holds them."""
         pairs = zip(self.colours.astype(int).tolist(), self.outlines, strict=True)
         return [{"colour": colour, "outlines": [ring.tolist() for ring in rings]} for colour, rings in pairs]
 
@@ -108,7 +108,7 @@ class Shapes:
 
 
 def make_paintable(labels: Labels, allowed: Region, symmetric: bool = False) -> Labels:
-    """The nearest map in which a brush of `MIN_FEATURE_MM` fits every mark and gap, in few shapes."""
+    """Returns the nearest map of few shapes in which a brush of `MIN_FEATURE_MM` fits every mark and gap."""
     for _ in range(4):
         labels = (
             _absorb(labels, ~np.any([_brushable(labels == n) for n in np.unique(labels)], axis=0)) * allowed
@@ -129,7 +129,7 @@ def make_paintable(labels: Labels, allowed: Region, symmetric: bool = False) -> 
 
 
 def trace(labels: Labels, colours: Float[np.ndarray, "paints 3"]) -> Shapes:
-    """Smooth outlines. Two paints that touch share their edge."""
+    """Traces a map into smooth outlines. Two paints that touch share their edge."""
     axis, present = grid(MASK_SIDE, REACH)[0][0], np.union1d(labels, [0, 1])
     blurred = np.array([cv2.GaussianBlur((labels == n).astype(np.float32), (0, 0), 1) for n in present])
     paints, outlines = [], []
@@ -150,7 +150,7 @@ def trace(labels: Labels, colours: Float[np.ndarray, "paints 3"]) -> Shapes:
 def contrast_error(
     shapes: Shapes, labels: np.ndarray, colours: Float[np.ndarray, "paints 3"], where: Region
 ) -> float:
-    """How far shapes are from a map, in light and dark, from 0 to 2. The middle of the face counts most."""
+    """Measures how far shapes are from a map in lightness, from 0 to 2. The face's middle counts most."""
     u, v = grid(MASK_SIDE, REACH)
     rgba, wanted = sample_picture(shapes.picture, u, v, 0), np.append(0, colours @ LUMA - MID_GREY)[labels]
     errors = abs((rgba[..., :3] @ LUMA - MID_GREY) * rgba[..., 3] - wanted) / MID_GREY
@@ -178,7 +178,7 @@ def _grown(region: Region, pixels: int = 1) -> Region:
 
 
 def _extra_pieces(labels: Labels) -> Region:
-    """The smallest shapes, beyond the number that is allowed."""
+    """Returns the smallest shapes, beyond the number that is allowed."""
     pieces = skimage.measure.label(labels, connectivity=1)
     areas = np.bincount(pieces.ravel(), minlength=MAX_SHAPES + 2)
     return (pieces > 0) & (areas <= np.sort(areas[1:])[-MAX_SHAPES - 1])[pieces]

@@ -34,10 +34,10 @@ class PatternSpace(Protocol):
         """Draws a pattern to start from."""
 
     def render(self, params: Params, u: Field, v: Field, edge: Any) -> Rgba:
-        """RGB from 0 to 255, then cover from 0 to 1, at each point. Edges ramp over `edge` crop widths."""
+        """Returns RGB from 0 to 255, then cover from 0 to 1, at each point. Edges ramp over `edge`."""
 
     def project(self, params: Params) -> Params:
-        """The nearest pattern that can be painted. It follows every step."""
+        """Returns the nearest pattern that can be painted. It follows every step."""
 
 
 class Space(PatternSpace):
@@ -58,7 +58,7 @@ class Space(PatternSpace):
 
     @property
     def label(self) -> str:
-        """Its name in tables."""
+        """The space's name in tables."""
         return self.name
 
     @property
@@ -67,24 +67,24 @@ class Space(PatternSpace):
         return self
 
     def starts(self, rng: np.random.Generator, count: int) -> Params:
-        """A batch of patterns to start from."""
+        """Returns a batch of patterns to start from."""
         keys = jax.random.split(jax.random.key(rng.integers(2**31)), count)
         return jax.device_get(jax.jit(jax.vmap(self.init))(keys))
 
     def between_rounds(self, params: Params) -> Params:
-        """What a restart goes into the next round with: the place for a projection that JAX cannot do."""
+        """Changes a restart's params before the next round, for a projection that JAX cannot do."""
         return params
 
     def finalise(self, params: Params) -> Params:
-        """A searched pattern as it is scored and saved."""
+        """Returns a searched pattern as it is scored and saved."""
         return jax.device_get(_call(self.project, params))
 
     def around(self, params: Params) -> "Space":
-        """The part of the space that this pattern's controls are drawn from."""
+        """Returns the part of the space that this pattern's controls are drawn from."""
         return self
 
     def controls(self, kind: str, rng: np.random.Generator, count: int) -> list[Params]:
-        """Up to `count` finished patterns of one of the kinds in `CONTROLS`."""
+        """Draws up to `count` finished patterns of one of the kinds in `CONTROLS`."""
         return [self.finalise(params) for params in unstack(self.starts(rng, count))]
 
     def draw(self, params: Params, u: Field, v: Field, edge: float) -> Rgba:
@@ -92,27 +92,27 @@ class Space(PatternSpace):
         return np.asarray(_call(self.render, params, u, v, edge))
 
     def family(self, params: Params) -> str:
-        """The kind of pattern, in a word."""
+        """Returns the kind of pattern, in a word."""
         return self.name
 
     def describe(self, params: Params) -> str:
-        """The pattern in a sentence, for a report."""
+        """Describes the pattern in a sentence, for a report."""
         return f"A pattern from the space {self.name}."
 
     def directions(self, params: Params, pixel_mm: float) -> str:
-        """What a painter should know beyond each shape's place, where a crop pixel is `pixel_mm` wide."""
+        """Tells a painter what the shapes' places do not, where a crop pixel is `pixel_mm` wide."""
         return ""
 
     def paints(self, params: Params) -> Float[np.ndarray, "paints 3"] | None:
-        """The pattern's colours, if it has a few."""
+        """Returns the pattern's colours, if it has a few."""
         return None
 
     def summary(self, params: Params) -> Json:
-        """A few numbers about a pattern, finished or not, for its line in restarts.jsonl."""
+        """Returns a few numbers about a pattern, finished or not, for its line in restarts.jsonl."""
         return {"family": self.family(params)}
 
     def to_json(self, params: Params) -> Json:
-        """A finished pattern for its file. The picture lets a process that lacks this space use it."""
+        """Returns a finished pattern's file. Its picture lets a process that lacks this space use it."""
         leaves = jax.tree.leaves_with_path(params)
         return {
             "format": 2,
@@ -181,12 +181,12 @@ def concatenate(batches: Sequence[Any]) -> Any:
 
 
 def unstack(batch: Params) -> list[Params]:
-    """A batch as a list of patterns."""
+    """Splits a batch into a list of patterns."""
     return [take(batch, row) for row in range(len(jax.tree.leaves(batch)[0]))]
 
 
 def leaf_name(path: tuple) -> str:
-    """An array's place in a pytree, as a key for a file."""
+    """Returns an array's place in a pytree, as a key for a file."""
     return jax.tree_util.keystr(path, simple=True, separator="-")
 
 

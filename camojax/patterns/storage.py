@@ -99,7 +99,7 @@ PatternSpec: TypeAlias = str | os.PathLike[str] | NamedPattern | tuple[Any, Para
 
 
 def named_to_json(named: NamedPattern) -> Json:
-    """The content of a pattern's file."""
+    """Returns the content of a pattern's file."""
     return named.space.to_json(named.pattern) | {
         "mode": named.space.mode,
         "palette": named.palette and {"name": named.palette.name, "paints": named.palette.paints},

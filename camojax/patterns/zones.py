@@ -42,7 +42,7 @@ class Zones:
 
     @cached_property
     def bare(self) -> Bool[np.ndarray, "280 280"]:
-        """Where the zones lie."""
+        """A mask that is true inside the zones."""
         x, y = ((w + 0.5) * CROP for w in grid(MASK_SIDE, REACH))
         parts = [ZONES[name](abs(x - CROP / 2), y) for name in self.names]
         if self.picture:
@@ -54,7 +54,7 @@ class Zones:
         return np.any([np.zeros_like(x, bool), *parts], axis=0)
 
     def with_picture(self, picture: UInt8[np.ndarray, "side side"]) -> "Zones":
-        """These zones, and those that are white in a picture over the crop's frame."""
+        """Adds the zones that are white in a picture over the crop's frame."""
         pictures = [picture, *([decode_picture(self.picture, "L")] if self.picture else [])]
         joined = np.max([cv2.resize(p, (2 * CROP,) * 2, interpolation=cv2.INTER_AREA) for p in pictures], 0)
         return (
@@ -62,7 +62,7 @@ class Zones:
         )
 
     def to_json(self) -> Json:
-        """For the `space` of a pattern's file."""
+        """Returns the zones as the `space` of a pattern's file holds them."""
         return {"avoid": self.names, "bare": self.picture} if self else {}
 
     @staticmethod
@@ -76,7 +76,7 @@ class Zones:
 
 @cache
 def mean_skin() -> Bool[np.ndarray, "280 280"]:
-    """The mean face's skin that may be painted. Coverage is a share of this."""
+    """Returns the mean face's skin that may be painted. Coverage is a share of this."""
     eyes = _fill(DRAWN_EYES)
     clear = (
         cv2.distanceTransform((~eyes).view(np.uint8), cv2.DIST_L2, 0) * MASK_MM
@@ -86,14 +86,14 @@ def mean_skin() -> Bool[np.ndarray, "280 280"]:
 
 
 def look_up(mask: Bool[np.ndarray, "280 280"], u: Field, v: Field) -> Field:
-    """A mask's value at each point, in JAX."""
+    """Looks up a mask's value at each point, in JAX."""
     x, y = (jnp.clip((w + REACH) * (MASK_SIDE / 2 / REACH), 0, MASK_SIDE - 1).astype(int) for w in (u, v))
     return jnp.asarray(mask.ravel(), jnp.float32)[y * MASK_SIDE + x]
 
 
 @lru_cache(64)
 def avoiding(render: Callable[..., Rgba], zones: Zones) -> Callable[..., Rgba]:
-    """A space's `render`, with no paint in the zones."""
+    """Returns a space's `render`, with no paint in the zones."""
 
     def masked(params: Params, u: Field, v: Field, edge: Any) -> Rgba:
         rgba = render(params, u, v, edge)

@@ -70,7 +70,7 @@ def choose_chunk(task: Task) -> int:
 
 
 def faces_that_fit(recognisers: Sequence[Recogniser], memory: float) -> int:
-    """The largest power of two whose backward pass leaves half of the free memory spare."""
+    """Finds the largest power of two of faces whose backward pass leaves half of the free memory spare."""
     weights = sum(map(_bytes, (recogniser.weights for recogniser in recognisers)))
     graphs = {recogniser.network: recogniser for recogniser in recognisers}.values()
     # One model runs at a time. A graph with a fixed batch pads its faces to as many as 64.
@@ -93,7 +93,7 @@ def _bytes(tree: object) -> int:
 
 
 def bfloat16_is_faster() -> bool:
-    """Told from the hardware, not by timing, so that a seed gives the same pattern each time."""
+    """Decides by the hardware and not by timing, so that a seed gives the same pattern each time."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         features = Path("/proc/cpuinfo")

@@ -20,7 +20,7 @@ _CONSTANT, _SHARED, _DERIVED, _VARYING = range(4)  # what a value depends on; de
 
 
 def hoist(kernel: Kernel, name: str | None, devices: Devices, shared: Any, items: Any) -> tuple[Kernel, Any]:
-    """An equivalent kernel, and what it shares, on the devices.
+    """Puts `shared` on the devices, with its layouts worked out, and returns a kernel that takes those.
 
     `items` need only have the right shapes. A kernel with a `name` is traced once, as by `traced_once`.
     """

@@ -53,7 +53,7 @@ class Schedule:
         return sum(stage.restarts * stage.steps * stage.faces for stage in self.rounds)
 
     def models_at(self, step: int, count: int) -> list[int]:
-        """Which of an ensemble's models a step uses. They take turns."""
+        """Returns the places of the models that a step uses. An ensemble's models take turns."""
         used = min(self.models or count, count)
         return sorted((step * used + place) % count for place in range(used))
 

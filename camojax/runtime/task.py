@@ -35,7 +35,7 @@ class AnchoredModel:
 
     @property
     def headroom(self) -> float:
-        """From the threshold up to the typical unpainted pair: the unit of this model's margins."""
+        """The unit of this model's margins: the distance from its threshold to a typical unpainted pair."""
         return max(float(self.clean.mean()) - self.threshold, MIN_HEADROOM)
 
     @property
@@ -114,7 +114,7 @@ class Task:
         return [len(self.schedule.models_at(0, len(each.models))) for each in self.populations]
 
     def optimiser_for(self, space: Space) -> optax.GradientTransformation:
-        """The user's, or else the space's own at the schedule's learning rates."""
+        """Returns the user's optimiser, or else the space's own at the schedule's learning rates."""
         rounds = tuple((stage.steps, stage.learning_rate) for stage in self.schedule.rounds)
         return self.optimiser or default_optimiser(space, rounds, self.adam)
 

@@ -15,10 +15,10 @@ LossFn: TypeAlias = Callable[[Params, Any, Weights], Any]  # (params, batch, wei
 
 
 class SearchState(NamedTuple):
-    """One restart, or with a leading axis many."""
+    """The state of one restart. With a leading axis, it holds many restarts."""
 
     params: Params  # the pattern
-    opt_state: Any  # the optimiser's
+    opt_state: Any  # the optimiser's state
     step: Int[Numbers, "*batch"]  # steps taken
 
 
@@ -79,7 +79,7 @@ def update(
     optimiser: optax.GradientTransformation,
     **extra: Any,
 ) -> tuple[SearchState, StepInfo]:
-    """The second half of `step`, for a gradient that was computed elsewhere. A NaN moves nothing."""
+    """Does the second half of `step`, for a gradient that was computed elsewhere. A NaN moves nothing."""
     numbers = trainable(state.params)
     updates, opt_state = optax.with_extra_args_support(optimiser).update(
         gradient, state.opt_state, numbers, value=loss, grad=gradient, **extra
@@ -93,7 +93,7 @@ def update(
 
 
 def trainable(params: Params) -> Params:
-    """The params with None in place of whole numbers, which have no gradient."""
+    """Returns the params with None in place of whole numbers, which have no gradient."""
     return jax.tree.map(lambda x: x if jnp.issubdtype(jnp.result_type(x), jnp.floating) else None, params)
 
 
@@ -103,5 +103,5 @@ def with_trainable(params: Params, numbers: Params) -> Params:
 
 
 def where(condition: Bool[Numbers, ""], if_true: Any, if_false: Any) -> Any:
-    """`jnp.where` on two pytrees."""
+    """Applies `jnp.where` to two pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -31,7 +31,7 @@ class Batch(NamedTuple):
 
 
 def flat_loss(space: PatternSpace, model: Recogniser, opacity: float = DEFAULT_OPACITY) -> LossFn:
-    """The paper's loss, for `step`: the mean cosine between a `Batch`'s painted faces and their anchors.
+    """Returns the paper's loss for `step`: the mean cosine of a `Batch`'s painted faces with their anchors.
 
     The loss function also returns the share of the faces that reach the model's stored threshold. That is 1
     for a model without one.
@@ -47,7 +47,7 @@ def flat_loss(space: PatternSpace, model: Recogniser, opacity: float = DEFAULT_O
 
 
 def mean_margin(margins: Float[Array, " models"], params: Params) -> Scalar:
-    """The default `MarginLoss`."""
+    """Averages the models' margins. It is the default `MarginLoss`."""
     return margins.mean()
 
 

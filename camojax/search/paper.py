@@ -56,7 +56,7 @@ class Best(NamedTuple):
 
 
 def keep_best(best: Best, params: Params, rate: Numbers, loss: Numbers) -> Best:
-    """Of equal rates, the lower loss wins. A loss that is not finite never does."""
+    """Keeps the iterate with the lower rate, then the lower loss. One that is not finite never wins."""
     lower = jnp.isfinite(loss) & (rate < best.rate)
     better = lower | (jnp.isfinite(loss) & (rate == best.rate) & (loss < best.loss))
     params, rate, loss = where(better, (params, rate, loss), best[:3])

@@ -31,7 +31,7 @@ from camojax.sweep.run_record import RunRecord, parse_record, read_record
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where a search got to."""
+    """The state that a search reached, and what it cost."""
 
     states: list[PopulationState]
     finished: bool

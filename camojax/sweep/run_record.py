@@ -63,7 +63,7 @@ class RunRecord:
 
 
 def read_record(folder: Path) -> RunRecord | None:
-    """The folder's record, if it has one."""
+    """Returns the folder's record, if it has one."""
     if not (path := folder / RECORD).is_file():
         return None
     try:

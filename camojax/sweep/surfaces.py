@@ -23,7 +23,7 @@ _RECORD = np.dtype(
 
 
 def surfaces(faces: Faces, indices: Indices) -> Surface:
-    """The `Surface` of each of these faces, stacked, at 125 kB each. Without meshes, a pattern lies flat."""
+    """Stacks the `Surface` of each face, at 125 kB each. Without meshes, a pattern lies flat."""
     mean_face = None if faces.meshes is None else load_mean_face()
 
     def inputs(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -25,7 +25,7 @@ def choose_winners(
     split: Split,
     scorer: Scorer,
 ) -> list[NamedPattern]:
-    """The best of each population on its own models, in order of how they do on all the models."""
+    """Picks each population's best on its own models, and orders those by all the models."""
     scorer = scorer.for_ranking()
 
     def ranked(rivals: list[NamedPattern], voters: Sequence[CalibratedModel]) -> list[NamedPattern]:
@@ -55,7 +55,7 @@ def finalists(
     split: Split,
     most: int = MAX_FINALISTS,
 ) -> list[NamedPattern]:
-    """The leading restarts of one population so far, as finished patterns, lowest loss first."""
+    """Returns the leading restarts of one population so far, as finished patterns, lowest loss first."""
     population, state = task.populations[number], states[number]
     rows, space = standings(task, state, int(state.done)), population.space
     rows = rows[np.isfinite((state.best.loss if state.best else state.latest_losses)[rows])][:most]

@@ -149,7 +149,7 @@ def _parse_opacities(opacities: str | Sequence[float | str]) -> list[float]:
 
 
 def _write_previews(path: Path, plan: Evaluation) -> None:
-    """A row of unpainted faces, then a row for each pattern."""
+    """Draws a row of unpainted faces, and then a row for each pattern."""
     faces, shown = plan.split.faces, plan.controls.pairs.first[:PREVIEWED_FACES]
     rows = [
         faces.crops[shown],

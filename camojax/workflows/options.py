@@ -14,5 +14,5 @@ def take_fields(kind: type[Settings], options: dict[str, Any]) -> Settings:
 
 
 def words(listed: str | Sequence[str]) -> list[str]:
-    """A list of choices, or one string with commas between them."""
+    """Reads a list of choices, or one string with commas between them."""
     return [word.strip().lower() for word in (listed.split(",") if isinstance(listed, str) else listed)]
