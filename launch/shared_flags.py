@@ -2,7 +2,9 @@
 
 from launch.command import INTEGER, LIST, NUMBER, SWITCH, TEXT, Flag
 
-FACES = Flag(TEXT, "Photos or crops: a folder (one a person inside, or one person's), .zip, .bin or `lfw`.")
+FACES = Flag(
+    TEXT, "Photos or crops: a folder of one person or with a folder for each, a .zip or .bin file, or `lfw`."
+)
 MODELS = Flag(LIST, "Recognisers, with commas between: a zoo name, file.onnx, or zoo-name=weights-file.")
 PATTERN = Flag(TEXT, "A pattern's JSON file, a run folder, or a published pattern's name.", required=True)
 OPACITY = Flag(
