@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from absl import flags
@@ -15,6 +17,13 @@ from launch.interrupts import MESSAGE, STATUS, exiting_on_interrupt, raising_on_
 
 TEXT, LIST, SWITCH = flags.DEFINE_string, flags.DEFINE_list, flags.DEFINE_boolean
 INTEGER, NUMBER = flags.DEFINE_integer, flags.DEFINE_float
+FLAGFILE = "run.flags"
+NOT_REPEATED = (
+    "out",
+    "distributed",
+    "processes",
+    "process_id",
+)  # these say where a run went, not what it was
 
 
 class Flag(NamedTuple):
@@ -38,8 +47,12 @@ def run(
             given = parse_flags(known, argv)
             _quieten_libraries()
             workflow = getattr(workflows, command)
+            from camojax.files.outputs import CLAIMED  # late, so that --help is quick
+        CLAIMED.set(folders := list[Path]())
         with raising_on_interrupt():
             workflow(**given)
+        if folders:
+            _write_flagfile(folders[0] / FLAGFILE, command, known, given)
     except (InputError, flags.Error) as error:
         return _fail(str(error), 2)
     except OSError as error:
@@ -52,14 +65,16 @@ def run(
 
 
 def parse_flags(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any]:
-    values = flags.FlagValues()
-    for name, flag in known.items():
-        flag.define(name, None, flag.help, flag_values=values)
+    values = _define(known)
     try:
         stray = values(["camojax", *argv])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = did_you_mean(f"--{error.flagname}", [f"--{name}" for name in known])
         raise InputError(f"There is no flag --{error.flagname}.{hint} --help lists them.") from None
+    except UnicodeDecodeError:
+        raise InputError(
+            "--flagfile is not plain text: save it as UTF-8, with a --flag=value a line."
+        ) from None
     if stray:
         raise InputError(
             f"{stray[0]!r} follows no flag: put commas between values, and quote paths with spaces."
@@ -69,6 +84,31 @@ def parse_flags(known: Mapping[str, Flag], argv: Sequence[str]) -> dict[str, Any
         if given.get(name) in ("", []) or (flag.required and name not in given):
             raise InputError(f"--{name} needs a value. {flag.help}")
     return given
+
+
+def _define(known: Mapping[str, Flag]) -> flags.FlagValues:
+    values = flags.FlagValues()
+    for name, flag in known.items():
+        flag.define(name, None, flag.help, flag_values=values)
+    return values
+
+
+def _write_flagfile(path: Path, command: str, known: Mapping[str, Flag], given: Mapping[str, Any]) -> None:
+    """Writes the flags as absl's --flagfile reads them. They hold paths, so only this user can open it."""
+    from camojax.console import note
+    from camojax.files.writing import replacing
+
+    values = _define(known)
+    lines = [f"# Repeat this run with `camojax {command} --flagfile`, from {str(Path.cwd())!a}."]
+    for name in (name for name in given if name not in NOT_REPEATED):
+        values[name].value = given[name]
+        lines.append(values[name].serialize())
+        # absl reads one stripped line of text for each flag, and has no escapes.
+        if re.search(r"[\r\n\ud800-\udfff]|\s$", lines[-1]):
+            return note(f"There is no {FLAGFILE}, because --{name} does not fit on one plain line.")
+    with replacing(path) as temporary:
+        temporary.touch(0o600)
+        temporary.write_text("\n".join([*lines, ""]))
 
 
 def _quieten_libraries() -> None:
@@ -97,7 +137,8 @@ def _help(command: str, summary: str, known: Mapping[str, Flag]) -> str:
         textwrap.fill(flag.help, 100, initial_indent=f"  --{name} ".ljust(18), subsequent_indent=" " * 18)
         for name, flag in known.items()
     ]
-    return "\n".join([f"Usage: python -m launch.{command} [flags]", "", summary.strip(), "", *entries])
+    usage = f"Usage: python -m launch.{command} [--flagfile FILE] [flags]"
+    return "\n".join([usage, "", summary.strip(), "", *entries])
 
 
 def _fail(message: str, status: int) -> int:

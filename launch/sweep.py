@@ -41,7 +41,8 @@ FLAGS = {
     ),
     "families": Flag(
         LIST,
-        "`strokes` on a base coat, or `regions` for free shapes on bare skin. Default: stripes,chevrons.",
+        "`strokes` on a base coat, or `regions` for free shapes on bare skin. Default: stripes,chevrons. "
+        "A list that has either, or that comes with --held_out, compares its families on one budget.",
     ),
     "strokes": Flag(INTEGER, "For strokes: how many lie on each side of the face. Default: 8."),
     "base": Flag(

@@ -38,6 +38,7 @@ def test_every_command_in_the_manual_parses():
     lines = re.findall(rf'(?:camojax |launch\.)({"|".join(commands)}) (--[^`"&\n]*)', text)
     assert len(lines) > 30
     for name, flags in lines:
+        flags = re.sub(r"--flagfile \S+", "", flags)  # the tutorial's own test has such a file
         known = {flag: each._replace(required=False) for flag, each in commands[name].FLAGS.items()}
         parse_flags(known, [re.sub("^N$", "1", word) for word in shlex.split(flags, comments=True)])
 

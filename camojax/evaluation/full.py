@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from camojax.calibration.models import CalibratedModel
+from camojax.evaluation.comparison import MeanRate, Scored, means_by_run, paired_difference
 from camojax.evaluation.controls import ControlRates, Controls, ControlSettings, Spread
 from camojax.evaluation.gallery import Gallery, measure_gallery, strangers_among
 from camojax.evaluation.groups import Factor, GroupRates, break_down
@@ -33,11 +34,13 @@ class ModelResults:
 
     controls: ControlRates
     neighbours: dict[str, Spread]
-    differences: dict[str, dict[str, Rate]]  # each pattern's rate less each earlier one's
     opacities: dict[str, dict[str, Rate]]  # by pattern, then opacity
     operating_points: dict[str, OperatingPoint]
     gallery: Gallery | None
     same_paint: SamePaint
+    # Each pattern's rate less each earlier one's. These are under the judge where it ran.
+    differences: dict[str, dict[str, Rate]] = field(default_factory=dict)
+    determined_differences: dict[str, dict[str, Rate]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,7 @@ class EvaluationResults(Summary):
     evaluation: dict[str, ModelResults]
     groups: list[GroupRates]  # of the first pattern
     forward_passes: dict[str, int]
+    runs: dict[str, dict[str, dict[str, MeanRate]]]  # the means over seeds, by run, stage and model
     adversary: dict[str, dict[str, dict[str, Attack]]] | None = None  # by pattern, model and method
     stages: list[Correlation] = field(default_factory=list)
     settings: Json = field(default_factory=dict)
@@ -136,7 +140,13 @@ class Evaluation:
                     gains += self._gains_over_random(models, self.patterns[row])
         summary.gains.extend(gains)
         groups, passes = break_down(standard, determined, factors), self.forward_passes()
-        return EvaluationResults(**vars(summary), evaluation=found, groups=groups, forward_passes=passes)
+        scored = {name: Scored(each, summary.pair_people) for name, each in summary.patterns.items()}
+        for name, own in found.items():
+            own.differences.update(_differences(scored, "judged" if judged else "flat", name))
+            own.determined_differences.update(_differences(scored, "determined", name) if judged else {})
+        return EvaluationResults(
+            **vars(summary), evaluation=found, groups=groups, forward_passes=passes, runs=means_by_run(scored)
+        )
 
     def _gains_over_random(self, models: Sequence[CalibratedModel], named: NamedPattern) -> Iterator[Gain]:
         """Compares a pattern with random paint from its own space, under the judge."""
@@ -162,7 +172,7 @@ class Evaluation:
             )
 
     def _measure(self, model: CalibratedModel, flat: Scores) -> ModelResults:
-        every, opacities, differences = self.split.report, dict[str, dict[str, Rate]](), {}
+        every, opacities = self.split.report, dict[str, dict[str, Rate]]()
         anchored = every._replace(second=model.anchors(model.clean(every.first), every))
         clean = model.clean_similarities(every), np.full(len(every.first), model.threshold)
         self.listings.append(Listing(model.name, "none", "", 0, anchored, *clean))
@@ -174,13 +184,8 @@ class Evaluation:
                 opacities.setdefault(named.name, {})[f"{overlay.opacity:g}"] = scores.rates()[model.name]
             both = self.flat.score([self.same_paint.adapt(model, named.overlay)], self.pairs, [named.overlay])
             self._list("both", named.name, named.overlay, both)
-        outcomes = dict(zip(self.overlays, flat.matched[0], strict=True))
-        for earlier, later in itertools.combinations(outcomes, 2):
-            difference = estimate_difference(outcomes[later], outcomes[earlier], flat.people)
-            differences.setdefault(later, {})[earlier] = difference
         return ModelResults(
             *self.controls.measure(model),
-            differences,
             opacities,
             measure_operating_points(
                 model, self.split, dict(zip(self.overlays, flat.similarities[0], strict=True))
@@ -188,6 +193,14 @@ class Evaluation:
             measure_gallery(model, self.split, self.overlays, self.distractors),
             self.same_paint.measure(model),
         )
+
+
+def _differences(scored: dict[str, Scored], stage: str, model: str) -> dict[str, dict[str, Rate]]:
+    found: dict[str, dict[str, Rate]] = {}
+    for earlier, later in itertools.combinations(scored, 2):
+        difference = paired_difference([scored[later]], [scored[earlier]], stage, [model])
+        found.setdefault(later, {})[earlier] = difference
+    return found
 
 
 def _at(named: NamedPattern, opacities: Sequence[float]) -> list[Overlay]:

@@ -15,7 +15,7 @@ from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import NamedPattern, named_to_json
 from camojax.scoring.flat import FlatScorer
 from camojax.scoring.scorer import Operator, Rows, Scorer, Scores
-from camojax.types import Json
+from camojax.types import Indices, Json
 
 FORMAT = 1
 HISTOGRAM_BINS = 40
@@ -53,6 +53,8 @@ class PatternResults:
     rates: dict[str, dict[str, Rate]]  # by stage, with the one that gives the verdict first; then by model
     by_any: dict[str, Rate]  # by stage: the share that at least one model recognises
     searched_photos: list[str]  # the scored photos of an album that its search saw
+    # By stage and model, a character for each test pair: 1 if it is recognised, 0 if not, - if not scored.
+    outcomes: dict[str, dict[str, str]] = field(default_factory=dict)
     verdict: list[str] = field(default_factory=list)
 
 
@@ -121,6 +123,7 @@ class Summary(Headline):
     judged: JudgedResults | None  # with the standard operator
     determined: JudgedResults | None
     patterns: dict[str, PatternResults]
+    pair_people: list[int]  # the number of the person in each test pair
     gains: list[Gain]
     not_numbers: dict[str, int]  # by model: how many scores were not finite
     histograms: dict[str, Histogram]  # of the standard operator's cosines
@@ -168,6 +171,8 @@ def summarise(
         held_out: Rows to score in place of each pattern, where that was searched on the test photos.
         sample: The most pairs for controls, and for flat paint beside the judge. The determined operator
             gets enough pairs for the standard one to miss this many. By default, everything gets all.
+            The paper reports flat paint, so its patterns get the judge on only this many pairs, and only the
+            first of them gets the determined operator.
         flat: The flat scores of `random_paint` and of the patterns on all the pairs, if they are at hand.
     """
     pairs, rows = split.report.matching, held_out or [named.overlay for named in patterns]
@@ -176,24 +181,37 @@ def summarise(
     random = [random_paint(patterns[0], pairs.take(few), seed)]
 
     def score(by: Scorer, most: int | None, operator: Operator = "standard") -> tuple[Scores, Scores]:
-        painted = by.score(models, pairs.take(np.sort(shuffled[:most])), rows, operator)
+        scored = rows[:1] if as_paper and operator == "determined" else rows
+        painted = by.score(models, pairs.take(np.sort(shuffled[:most])), scored, operator)
         return by.score(models, pairs.take(few), random, operator), painted
 
+    as_paper = sample is not None and patterns[0].paper_mask
     flat_pairs = sample if scorer.is_judge and not patterns[0].searched_flat else None
     stages = {"flat": flat or score(FlatScorer(split.faces), flat_pairs)}
-    control, standard = score(scorer, None) if scorer.is_judge else stages["flat"]
+    control, standard = score(scorer, sample if as_paper else None) if scorer.is_judge else stages["flat"]
     if scorer.is_judge:
-        most = sample and round(sample / max(1 - standard.matched[:, 0].mean(), 1e-6))
+        missed = 1 if as_paper else max(1 - standard.matched[:, 0].mean(), 1e-6)
+        most = sample and round(sample / missed)
         stages = {"determined": score(scorer, most, "determined"), "judged": (control, standard), **stages}
+
+    def places(scores: Scores) -> Indices:
+        """Where the pairs of these scores lie among all the test pairs."""
+        return np.sort(shuffled[: len(scores.people)])
+
+    def outcomes(scores: Scores, row: int) -> dict[str, str]:
+        marks = np.full((len(models), len(pairs.first)), "-")
+        marks[:, places(scores)] = np.where(scores.matched[:, row], "1", "0")
+        return dict(zip(scores.models, map("".join, marks), strict=True))
 
     def judged(stage: str) -> JudgedResults | None:
         if stage not in stages:
             return None
-        each = {named.name: JudgedRates.of(stages[stage][1], row) for row, named in enumerate(patterns)}
-        return JudgedResults(JudgedRates.of(stages[stage][0]), each)
+        random, painted = stages[stage]
+        each = {patterns[row].name: JudgedRates.of(painted, row) for row in range(len(painted.lost))}
+        return JudgedResults(JudgedRates.of(random), each)
 
     def describe(row: int, named: NamedPattern) -> PatternResults:
-        painted = {stage: scores for stage, (_, scores) in stages.items()}
+        painted = {stage: scores for stage, (_, scores) in stages.items() if row < len(scores.lost)}
         searched = () if held_out else named.photos
         return PatternResults(
             named_to_json(named),
@@ -202,6 +220,7 @@ def summarise(
             {stage: scores.rates(row) for stage, scores in painted.items()},
             {stage: estimate_rate(s.matched[:, row].any(axis=0), s.people) for stage, s in painted.items()},
             [split.faces.names[i] for i in pairs.first if split.faces.digests[i] in searched],
+            {stage: outcomes(scores, row) for stage, scores in painted.items()},
         )
 
     described = {named.name: describe(row, named) for row, named in enumerate(patterns)}
@@ -217,7 +236,8 @@ def summarise(
         series = {"different people": model.clean_similarities(strangers), "clean": clean}
         series |= {"random": control.similarities[n, 0], "painted": standard.similarities[n, 0]}
         histograms[model.name] = histogram(series, model.threshold)
-        gain = estimate_difference(standard.matched[n, 0, few], control.matched[n, 0], control.people)
+        matched = standard.matched[n, 0, np.isin(places(standard), few)]
+        gain = estimate_difference(matched, control.matched[n, 0], control.people)
         gains.append(Gain(model.name, patterns[0].name, "random", gain))
         not_numbers[model.name] = sum(int(np.isnan(s.similarities[n]).sum()) for s in (standard, control))
     is_album = models[0].counts_photos
@@ -229,6 +249,7 @@ def summarise(
         judged=judged("judged"),
         determined=judged("determined"),
         patterns=described,
+        pair_people=split.faces.people[pairs.first].tolist(),
         gains=gains,
         not_numbers=not_numbers,
         histograms=histograms,

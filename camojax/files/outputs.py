@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,6 +22,8 @@ from camojax.files.writing import PARTIAL, write_json
 RUNS = Path("runs")
 LOCK = ".lock"
 UNFINISHED = ".camojax-unfinished.json"  # names the command that owns the folder, until it ends well
+# A caller that sets this to a list finds in it each folder that is claimed, the outermost first.
+CLAIMED: ContextVar[list[Path]] = ContextVar("claimed")
 
 Flags = ParamSpec("Flags")
 Result = TypeVar("Result")
@@ -65,6 +68,7 @@ def claim_output(
             raise InputError(
                 f"--out {out or RUNS} cannot be written ({error.strerror}): name another folder."
             ) from None
+        CLAIMED.get([]).append(folder)
         try:
             yield folder
         except BaseException:

@@ -26,6 +26,7 @@ from camojax.types import DEFAULT_OPACITY, Json, Params
 
 FORMATS = (1, 2, 3)  # of bands, of shapes and pictures, and of strokes
 SEED_FOLDER = "seed-{}"  # within a run of several seeds
+COMPARISON = "families.json"  # marks a run of several families, each with a folder of seeds
 PUBLISHED = CHECKPOINTS / "patterns"
 
 
@@ -162,8 +163,8 @@ def write_pattern(path: Path, named: NamedPattern) -> None:
 def load_patterns(specs: PatternSpec | Sequence[PatternSpec]) -> list[NamedPattern]:
     """Reads pattern files, published names and run folders, and returns a list of `NamedPattern`.
 
-    A run folder stands for its winners, best first, or after `seeds` for each seed's best. A pattern that is
-    in memory may be a `NamedPattern`, or a pair of a space and its params.
+    A run folder stands for its winners, best first, or for the best of each of its seeds and families. A
+    pattern in memory may be a `NamedPattern`, or a pair of a space and its params.
     """
     if isinstance(specs, str | os.PathLike):
         specs = [specs] if Path(specs).exists() else os.fspath(specs).split(",")
@@ -206,7 +207,8 @@ def _find_files(spec: str) -> list[Path]:
         return [path]
     if (path / "best.json").is_file():
         return sorted((path / "winners").glob("[!.]*.json")) or [path / "best.json"]
-    if seeds := sorted(path.glob(f"{SEED_FOLDER.format('*')}/best.json")):
+    families = "*/" if (path / COMPARISON).is_file() else ""
+    if seeds := sorted(path.glob(f"{families}{SEED_FOLDER.format('*')}/best.json")):
         return seeds
     published = {file.stem: file for file in sorted(PUBLISHED.glob("*.json"))}
     if spec.lower() in published:

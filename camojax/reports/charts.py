@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from camojax.console import printable
-from camojax.evaluation.full import EvaluationResults
+from camojax.evaluation.full import EvaluationResults, Listing
 from camojax.evaluation.summary import Histogram
 from camojax.reports.restarts import Restart
-from camojax.reports.tables import PAINTS, STAGES
+from camojax.reports.tables import PAINTS, STAGES, Cell, pattern_cells, rate_cell, transfer_key
 from camojax.types import CROP
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_CURVES = 200
+ROW_HEIGHT = 0.22  # inches
 # Okabe and Ito's, which colour-blind readers can tell apart.
 GREY, RED = "#8a8f98", "#d55e00"
 COLOURS = (GREY, "#0072b2", "#009e73", RED, "#cc79a7", "#e69f00", "#56b4e9")
@@ -34,7 +35,8 @@ class Chart(NamedTuple):
     title: str
     x: str
     y: str
-    draw: "Callable[[Axes], None]"  # each line or patch that it draws is in the legend
+    draw: "Callable[[Axes], None]"  # each line or patch that it draws is in the legend, if it has a label
+    height: float = 1.6  # of the axes, in inches
 
     def render(self, kind: str) -> bytes:
         """The chart as an "svg" or a "pdf" file."""
@@ -43,14 +45,22 @@ class Chart(NamedTuple):
 
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a browser has fonts that matplotlib lacks
-            figure, file = Figure((4.2, 2.8)), io.BytesIO()
-            axes = figure.add_axes((0.14, 0.15, 0.83, 0.76), xlabel=self.x, ylabel=self.y)
-            axes.set_title(printable(self.title), y=1)  # a fixed place saves a pass of layout
+            # With the labels that a tight box adds, this is as wide as a paper's column.
+            figure, file = Figure((2.7, self.height)), io.BytesIO()
+            axes = figure.add_axes((0, 0, 1, 1), xlabel=self.x, ylabel=self.y)
+            axes.set_title(printable(self.title), y=1, size=8)  # a fixed place saves a pass of layout
             self.draw(axes)
-            marks = [*axes.patches, *axes.lines]
-            # The space keeps a name that starts with an underscore from being left out.
-            axes.legend(marks, [f" {printable(str(mark.get_label()))}" for mark in marks], frameon=False)
-            figure.savefig(file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
+            if marks := [m for m in (*axes.patches, *axes.lines) if not str(m.get_label()).startswith("_")]:
+                labels, below = (
+                    [printable(str(mark.get_label())) for mark in marks],
+                    (0.45, -0.36 / self.height),
+                )
+                columns = 2 if max(map(len, labels)) < 24 else 1
+                axes.legend(
+                    marks, labels, loc="upper center", bbox_to_anchor=below, ncols=columns, frameon=False
+                )
+            undated = {"Date" if kind == "svg" else "CreationDate": None}
+            figure.savefig(file, format=kind, metadata=undated, bbox_inches="tight", pad_inches=0.03)
         return file.getvalue()
 
     def svg(self) -> str:
@@ -79,9 +89,28 @@ def histogram_charts(
     ]
 
 
-def evaluation_charts(results: EvaluationResults) -> list[Chart]:
-    """For a paper: the first pattern's rate against its opacity, and each model's cosines."""
-    name = next(iter(results.patterns))
+def heat_map(key: str, title: str, x: str, cells: Mapping[str, Mapping[str, Cell]]) -> Chart:
+    """Rates by row and column, each with its figure. A dagger marks a model that the search saw."""
+    columns = sorted({*itertools.chain(*cells.values())})
+
+    def draw(axes: "Axes") -> None:
+        rates = np.full((len(cells), len(columns)), np.nan)
+        for row, found in enumerate(cells.values()):
+            for column, cell in ((columns.index(name), cell) for name, cell in found.items()):
+                rates[row, column] = rate = cell.rate["rate"] if cell.rate else np.nan
+                text, ink = f"{rate:.2f}" + "†" * cell.seen, "white" if rate > 0.6 else "black"
+                axes.text(column, row, text, c=ink, ha="center", va="center", size=min(8, 50 / len(columns)))
+        axes.pcolormesh(range(len(columns)), range(len(cells)), rates, cmap="Blues", vmin=0, vmax=1)
+        axes.set_xticks(range(len(columns)), map(printable, columns), rotation=25, ha="right")
+        axes.set_yticks(range(len(cells)), map(printable, cells))
+        axes.invert_yaxis()
+
+    return Chart(key, title, x, "", draw, ROW_HEIGHT * len(cells))
+
+
+def evaluation_charts(results: EvaluationResults, listings: Sequence[Listing]) -> list[Chart]:
+    """For a paper: rates by pattern and model, rates by opacity, and each model's cosines."""
+    name, lead = next(iter(results.patterns.items()))
 
     def draw(axes: "Axes") -> None:
         axes.set_ylim(-0.02, 1.02)
@@ -92,11 +121,40 @@ def evaluation_charts(results: EvaluationResults) -> list[Chart]:
             ends = np.array([rate["interval"] or [rate["rate"]] * 2 for rate in rates.values()])
             axes.fill_between(levels, *ends.T, color=colour, alpha=0.15, lw=0)
             shares, style = [rate["rate"] for rate in rates.values()], "o-" if number < 6 else "^--"
-            axes.plot(levels, shares, style, c=colour, ms=3, label=model)
+            axes.plot(levels, shares, style, c=colour, ms=3, label=f" {model}")  # or "_name" is hidden
 
     title = f"{name}, {STAGES['judged' if results.judged else 'flat']}"
     by_opacity = Chart("opacities", title, "opacity", "share still recognised", draw)
-    return [by_opacity, *histogram_charts(results.histograms, results.thresholds, PAINTS)]
+    charts = [by_opacity, *histogram_charts(results.histograms, results.thresholds, PAINTS)]
+    for stage in lead.rates:
+        title, cells = f"Still recognised, {STAGES[stage]}", pattern_cells(results, stage)
+        charts.append(heat_map(transfer_key(stage), title, "model († the search saw it)", cells))
+    for number, model in enumerate(results.evaluation if len(results.patterns) > 1 else (), 1):
+        opacities = results.evaluation[model].opacities
+        cells = {p: {level: rate_cell(rate) for level, rate in row.items()} for p, row in opacities.items()}
+        charts.append(heat_map(f"opacities-{number}", f"Recognised by {model}, laid flat", "opacity", cells))
+        charts.append(_cosines_by_pattern(f"patterns-{number}", model, results, listings))
+    return charts
+
+
+def _cosines_by_pattern(
+    key: str, model: str, results: EvaluationResults, listings: Sequence[Listing]
+) -> Chart:
+    paint, stage = ("judged", "judged") if results.judged else ("first", "flat")
+    found = {(e.pattern, e.opacity): e.similarities for e in listings if (e.model, e.paint) == (model, paint)}
+    cosines = [found[name, each.opacity] for name, each in results.patterns.items()]
+
+    def draw(axes: "Axes") -> None:
+        rows = range(len(cosines))
+        low, lower, median, upper, high = np.nanpercentile(cosines, [5, 25, 50, 75, 95], axis=1)
+        axes.hlines(rows, low, high, COLOURS[1], lw=1)
+        axes.hlines(rows, lower, upper, COLOURS[1], lw=4)
+        axes.plot(median, rows, "|", c=RED, ms=9, label="median, middle 50 % and 90 %")
+        axes.axvline(results.thresholds[model], c="black", ls="--", lw=1, label="threshold")
+        axes.set_yticks(rows, map(printable, results.patterns))
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+
+    return Chart(key, f"{model}, {STAGES[stage]}", "cosine similarity", "", draw, ROW_HEIGHT * len(cosines))
 
 
 def restart_charts(restarts: Sequence[Restart]) -> list[Chart]:

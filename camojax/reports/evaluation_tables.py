@@ -1,12 +1,24 @@
 """The tables of a full evaluation."""
 
 import itertools
+import statistics
 from collections.abc import Callable, Iterator
 
 from camojax.evaluation.full import EvaluationResults, ModelResults
 from camojax.evaluation.same_paint import Attack
 from camojax.metrics.rates import Rate
-from camojax.reports.tables import STAGES, Cell, Row, Table, rate_cell, share, summary_tables, tabulate
+from camojax.reports.tables import (
+    STAGES,
+    Cell,
+    Row,
+    Table,
+    difference_cell,
+    mean_cell,
+    rate_cell,
+    share,
+    summary_tables,
+    tabulate,
+)
 from camojax.reports.wording import ADVERSARIES
 
 # One model's column: each row's labels, and its cell or rate.
@@ -15,8 +27,32 @@ Column = Iterator[tuple[tuple[str, ...], Cell | Rate | None]]
 
 def evaluation_tables(results: EvaluationResults) -> list[Table]:
     """Every table that has a row."""
-    tables = [*summary_tables(results, transfer=True), *_group_tables(results), *_further_tables(results)]
+    tables = [
+        *summary_tables(results, transfer=True),
+        *_comparing_tables(results),
+        *_group_tables(results),
+        *_further_tables(results),
+    ]
     return [table for table in tables if table.rows]
+
+
+def _comparing_tables(results: EvaluationResults) -> Iterator[Table]:
+    rows: list[Row] = [
+        ([run, STAGES[stage]], {model: mean_cell(rate.mean, rate.std) for model, rate in rates.items()})
+        for run, stages in results.runs.items()
+        for stage, rates in stages.items()
+    ]
+    caption = "The mean share still recognised under each seed's best pattern, and its standard deviation."
+    yield tabulate("runs", "Each run, over its seeds", caption, ["run", "scored"], rows)
+
+    caption = (
+        "One pattern's rate less another's, on the same pairs. An interval that holds 0 shows no difference."
+    )
+    standard = "judged" if results.judged else "flat"
+    for stage, key in ("determined", "determined_differences"), (standard, "differences"):
+        columns = {model: _differences(getattr(found, key)) for model, found in results.evaluation.items()}
+        title = f"Differences between patterns, {STAGES[stage]}"
+        yield tabulate(key, title, caption, ["pattern", "less"], _rows(results, columns))
 
 
 def _group_tables(results: EvaluationResults) -> Iterator[Table]:
@@ -83,11 +119,25 @@ def _adversary(results: EvaluationResults, model: str) -> Column:
             yield from _attack(attack, name, ADVERSARIES[way])
 
 
-def _differences(found: ModelResults) -> Column:
-    for name, earlier in found.differences.items():
+def _differences(differences: dict[str, dict[str, Rate]]) -> Column:
+    for name, earlier in differences.items():
         first, rate = next(iter(earlier.items()))
-        count = Cell(f"{rate['count']:+} of {rate['total']}")
-        yield (name, first), rate_cell(rate) if rate["interval"] else count
+        yield (name, first), difference_cell(rate)
+
+
+def _papers_controls(found: ModelResults) -> Column:
+    def cell(measure: Callable[[list[float]], float], values: list[float]) -> Cell | None:
+        return Cell(share(measure(values))) if values else None
+
+    rates = [
+        r for kinds in found.controls.spaces.values() if "random" in kinds for r in kinds["random"].rates
+    ]
+    yield ("random patterns", "baseline"), Cell(share(found.controls.clean["rate"]))
+    for name, measure in {"mean": statistics.fmean, "std": statistics.pstdev, "min": min, "max": max}.items():
+        yield ("random patterns", name), cell(measure, rates)  # type: ignore[arg-type]
+    near = found.neighbours.values()
+    yield ("neighbourhood", "absolute change"), cell(statistics.fmean, [each.change or 0 for each in near])
+    yield ("neighbourhood", "std of copies"), cell(statistics.fmean, [each.std for each in near])
 
 
 def _controls(found: ModelResults) -> Column:
@@ -141,10 +191,11 @@ def _attack(attack: Attack, *labels: str) -> Column:
 
 # The caption of each table, by its key, title, column and labels.
 _SECTIONS: dict[tuple[str, str, Callable[[ModelResults], Column], *tuple[str, ...]], str] = {
-    ("differences", "Differences between patterns", _differences, "pattern", "less"): (
-        "One pattern's rate less another's, on the same pairs. An interval that holds 0 shows no difference."
+    ("controls", "Random patterns and neighbours", _papers_controls, "check", "measure"): (
+        "The share still recognised, on one pair from each of a sample of people. The baseline is unpainted. "
+        "Random patterns from all the patterns' spaces are pooled, and neighbourhoods are averaged."
     ),
-    ("controls", "Controls", _controls, "paint", "drawn from", "over patterns"): (
+    ("each_control", "Each control", _controls, "paint", "drawn from", "over patterns"): (
         "The share still recognised, on one pair from each of a sample of people. Narrow, saturated patterns "
         "look like winners, so they are the control to beat."
     ),

@@ -46,7 +46,7 @@ def latex_table(table: Table) -> str:
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.headings)}}}",
             r"\toprule",
-            " & ".join(map(latex_text, [*table.labels, *table.headings])) + r" \\",
+            *_latex_headings(table),
             r"\midrule",
             *lines,
             r"\bottomrule",
@@ -56,15 +56,43 @@ def latex_table(table: Table) -> str:
     )
 
 
+def _latex_headings(table: Table) -> Iterator[str]:
+    headings, left = [*table.headings], len(table.labels)
+    if table.spans:
+        width = len(headings) // len(table.spans)
+        spans = [rf"\multicolumn{{{width}}}{{c}}{{{latex_text(span)}}}" for span in table.spans]
+        rules = [
+            rf"\cmidrule(l){{{left + n + 1}-{left + n + width}}}" for n in range(0, len(headings), width)
+        ]
+        yield " & ".join([""] * left + spans) + r" \\ " + "".join(rules)
+        headings = [h.removeprefix(f"{table.spans[n // width]}: ") for n, h in enumerate(headings)]
+    yield " & ".join(map(latex_text, [*table.labels, *headings])) + r" \\"
+
+
 def _latex_cell(cell: Cell) -> str:
-    text = latex_text(cell.text) + (r"$^\dagger$" if cell.seen else "")
+    text = rf"\textbf{{{latex_text(cell.text)}}}" if cell.bold else latex_text(cell.text)
+    text += r"$^\dagger$" if cell.seen else ""
     return rf"\shortstack[r]{{{text}\\{{\tiny {latex_text(cell.detail)}}}}}" if cell.detail else text
 
 
-def write_latex(folder: Path, tables: Iterable[Table]) -> None:
-    """Writes a .tex file for each table."""
+def write_tables(folder: Path, tables: Iterable[Table]) -> None:
+    """Writes a .tex file and a .csv file for each table."""
     for table in tables:
         write_text(folder / f"{table.key}.tex", latex_table(table))
+        rows = [(labels, dict(_csv_fields(table.headings, cells))) for labels, cells in table.rows]
+        used = [key for key in rows[0][1] if any(row[key] != "" for _, row in rows)] if rows else []
+        lines = ([*labels, *(row[key] for key in used)] for labels, row in rows)
+        write_csv(folder / f"{table.key}.csv", [*table.labels, *used], lines)
+
+
+def _csv_fields(headings: Sequence[str], cells: Sequence[Cell]) -> Iterator[tuple[str, object]]:
+    """Yields a row's values by column, with a rate and the ends of its interval as numbers."""
+    for heading, cell in zip(headings, cells, strict=True):
+        low, high = (cell.rate and cell.rate["interval"]) or ("", "")
+        yield heading, cell.rate["rate"] if cell.rate else cell.text
+        yield from ((f"{heading} (low)", low), (f"{heading} (high)", high))
+        yield f"{heading} (detail)", "" if cell.rate else cell.detail
+    yield "seen by the search", "; ".join(h for h, cell in zip(headings, cells, strict=True) if cell.seen)
 
 
 def markdown_table(table: Table) -> str:

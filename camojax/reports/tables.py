@@ -1,5 +1,6 @@
 """Tables as plain data, which the terminal, the page and LaTeX each lay out."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ class Cell(NamedTuple):
     text: str
     detail: str = ""  # an interval or a count, set smaller
     seen: bool = False  # the search saw this model
+    rate: Rate | None = None  # that it shows, for a CSV file
+    bold: bool = False
 
 
 class Table(NamedTuple):
@@ -29,6 +32,7 @@ class Table(NamedTuple):
     labels: Sequence[str]  # headings of the columns that say what a row is
     headings: Sequence[str]  # of the columns of figures
     rows: Sequence[tuple[Sequence[str], Sequence[Cell]]]
+    spans: Sequence[str] = ()  # headings over equal runs of columns, whose own then read "span: heading"
 
     @property
     def marks_seen(self) -> bool:
@@ -56,9 +60,20 @@ def rate_cell(rate: Rate | None, seen: bool = False, counted: bool = False) -> C
         return Cell("not measured")
     count = f"{rate['count']:,} of {rate['total']:,}"
     if rate["interval"] is None:
-        return Cell(count, seen=seen)
+        return Cell(count, seen=seen, rate=rate)
     interval = " to ".join(map(share, rate["interval"]))
-    return Cell(share(rate["rate"]), f"{interval}; {count}" if counted else interval, seen)
+    return Cell(share(rate["rate"]), f"{interval}; {count}" if counted else interval, seen, rate)
+
+
+def difference_cell(difference: Rate) -> Cell:
+    """A paired difference with its interval, or its signed count."""
+    count = Cell(f"{difference['count']:+} of {difference['total']}", rate=difference)
+    return rate_cell(difference) if difference["interval"] else count
+
+
+def mean_cell(mean: float, std: float | None, seen: bool = False) -> Cell:
+    """A mean over seeds, with its standard deviation if there is one."""
+    return Cell(share(mean) + ("" if std is None else f" (sd {std:.3f})"), seen=seen)
 
 
 def rate_cells(
@@ -106,22 +121,64 @@ def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
     yield tabulate("rates", "Still recognised", caption, ["model"], rows)
 
     for stage in lead.rates if others or transfer else ():
-        rows = []
-        for name, each in results.patterns.items():
-            searched = ", ".join(each.pattern["searched_on"]) or "unknown"
-            cells = {model: rate_cell(rate, model in each.seen) for model, rate in each.rates[stage].items()}
-            rows.append(([each.pattern["mode"], each.pattern["family"], searched, name], cells))
-        rows.sort(key=lambda row: list(row[0][:3]))
-        key = "transfer" if stage == "flat" else f"{stage}_transfer"
-        labels = ["mode", "family", "searched on", "pattern"]
-        yield tabulate(key, f"Each pattern, {STAGES[stage]}", "The share still recognised.", labels, rows)
+        yield transfer_table(results, stage)
+
+
+def pattern_cells(results: Summary, stage: str) -> dict[str, dict[str, Cell]]:
+    """Returns each pattern's rate on each model, with the white-box ones marked as seen."""
+    cells = {}
+    for name, each in results.patterns.items():
+        # Where one sweep searched on each model alone, the other models only put its winners in order.
+        same_run = [p.pattern for p in results.patterns.values() if p.pattern["seen"] == each.pattern["seen"]]
+        others = {model for p in same_run for model in p["searched_on"]} - {*each.pattern["searched_on"]}
+        if rates := each.rates.get(stage):
+            cells[name] = {m: rate_cell(rate, m in {*each.seen} - others) for m, rate in rates.items()}
+    return cells
+
+
+def transfer_key(stage: str) -> str:
+    """The stem of the files that have every pattern's rate on every model."""
+    return "transfer" if stage == "flat" else f"{stage}_transfer"
+
+
+def transfer_table(results: Summary, stage: str) -> Table:
+    """The paper's Table 2. Unless its mode, family and model identify each pattern, each has its own row."""
+    cells, rows = pattern_cells(results, stage), defaultdict[tuple[str, ...], dict[str, Cell]](dict)
+    saved = {name: results.patterns[name].pattern for name in cells}
+    places = {n: (p["mode"], p["family"], ", ".join(p["searched_on"]) or "unknown") for n, p in saved.items()}
+    families = sorted({family for _, family, _ in places.values()})
+    pivoted = 1 < len(places) == len({*places.values()}) and all(
+        len(p["searched_on"]) == 1 for p in saved.values()
+    )
+    for name, (mode, family, searched) in sorted(places.items(), key=lambda item: item[1]):
+        labels = (mode, searched) if pivoted else (mode, family, searched, name)
+        rows[labels] |= {f"{family}: " * pivoted + model: cell for model, cell in cells[name].items()}
+    headings = [f"{f}: {m}" for f in families for m in results.models] if pivoted else [*results.models]
+
+    def marked(mode: str, heading: str, cell: Cell) -> Cell:
+        rivals = [row.get(heading, cell).rate for labels, row in rows.items() if labels[0] == mode]
+        rates = [rate["rate"] for rate in rivals if rate]
+        return cell._replace(bold=len(rates) > 1 and bool(cell.rate and cell.rate["rate"] == min(rates)))
+
+    return Table(
+        transfer_key(stage),
+        f"Each pattern, {STAGES[stage]}",
+        "The share that each model still recognises. The lowest in each column and mode is in bold.",
+        ["mode", "searched on"] if pivoted else ["mode", "family", "searched on", "pattern"],
+        headings,
+        [
+            (at, [marked(at[0], h, row.get(h, Cell(""))) for h in headings])
+            for at, row in sorted(rows.items())
+        ],
+        families if pivoted else (),
+    )
 
 
 def seeds_table(results: SeedsResults) -> Table:
     """The mean and spread of each rate over several searches."""
     kinds = columns(results.rates).items()
     rows = (
-        ([model], {words: f"{share(means[k])} (sd {results.std[model][k]:.3f})" for k, words in kinds})
+        ([model], {words: mean_cell(means[k], results.std[model][k]) for k, words in kinds})
         for model, means in results.rates.items()
     )
     caption = "The mean share still recognised under each seed's best pattern, and its standard deviation."

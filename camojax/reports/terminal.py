@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from camojax.console import show, show_table
-from camojax.evaluation.seeds import SeedsResults
-from camojax.evaluation.summary import Headline
-from camojax.reports.tables import Row, Table, columns, rate_cell, seeds_table, tabulate
+from camojax.evaluation.summary import Headline, Sentences
+from camojax.reports.tables import Row, Table, columns, rate_cell, tabulate
 from camojax.reports.wording import RUN_FOLDER
 from camojax.study.results import Study
 from camojax.types import Json
@@ -27,9 +26,9 @@ def show_results(results: Headline, folder: Path | None = None) -> None:
     )
 
 
-def show_seeds(results: SeedsResults, folder: Path) -> None:
+def show_summary(table: Table, results: Sentences, folder: Path) -> None:
     """Prints the outcome of several searches."""
-    _show([seeds_table(results)], vars(results), folder)
+    _show([table], vars(results), folder)
 
 
 def show_study(study: Study, tables: Sequence[Table], results: Json) -> None:

@@ -125,7 +125,7 @@ def pattern_verdict(results: PatternResults, unit: str) -> list[str]:
     def sentence(who: str, by_stage: Mapping[str, Rate], which: str) -> str:
         found = f"{who} still recognises {in_words(by_stage[stage], unit)}{which}."
         if stage != "determined":
-            return found
+            return f"With a standard operator, {found}" if stage == "judged" else found
         standard = in_words(by_stage["judged"], unit)
         return f"With a determined operator, {found} With a standard operator it is {standard}."
 

@@ -31,6 +31,7 @@ from camojax.sweep.run_record import RunRecord
 from camojax.sweep.spaces import SpaceFlags
 from camojax.types import Json, Params
 
+MAX_STEPS = 100_000
 MAX_RESTART_STEPS = 50_000_000  # the loss of each is kept
 SAMPLES_TO_FILL = 128  # that keep one accelerator busy for a few milliseconds
 
@@ -42,7 +43,7 @@ _CHOICES = {
 }
 _RANGES = {
     "restarts": (1, 100_000),
-    "steps": (1, 100_000),
+    "steps": (1, MAX_STEPS),
     "batch": (1, 4096),
     "learning_rate": (1e-6, 1),
     "models_per_step": (1, 1000),

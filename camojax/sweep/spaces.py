@@ -24,6 +24,13 @@ from camojax.types import Json
 
 MODES = ("unconstrained", "constrained", "both")
 LEAST_SKIN = 0.02  # a share of the mean face's: a few of the smallest marks
+# The flags that each kind of family takes, besides `avoid`. A space of one's own takes none.
+OWN_FLAGS = {
+    "bands": ("mode", "palette", "colours", "slants"),
+    "regions": ("mode", "palette", "colours", "coverage", "dark_coverage", "symmetric"),
+    "strokes": ("mode", "palette", "colours", "strokes", "base"),
+    "own": (),
+}
 
 
 @dataclass(frozen=True)
@@ -75,9 +82,7 @@ class SpaceFlags:
             own = self._for_regions(palettes[-1])
             return tuple(Regions(palette=p, zones=zones, levels=levels, **own) for p in palettes), flags | own
 
-        self._allow_only(
-            "stripes or chevrons: add --families regions", "mode", "palette", "colours", "slants"
-        )
+        self._allow_only("stripes or chevrons: add --families regions", *OWN_FLAGS["bands"])
         # On flat paint upright bands score well at first, crowd out the diagonal ones, and transfer badly.
         slants = to_choice(
             "slants", self.slants or ("diagonal" if preset == "quick" and not camera else "any"), SLANTS
@@ -94,7 +99,7 @@ class SpaceFlags:
         return tuple(spaces), flags | {"slants": slants, "colours": colours}
 
     def _for_strokes(self, bare: np.ndarray | None) -> tuple[tuple[Space, ...], Json]:
-        self._allow_only("strokes", "mode", "palette", "colours", "strokes", "base")
+        self._allow_only("strokes", *OWN_FLAGS["strokes"])
         zones, flags = self._zones((), bare)
         mode = to_choice("mode", self.mode or "constrained", MODES)
         given = {key: getattr(self, key) for key in ("strokes", "base", "colours")}

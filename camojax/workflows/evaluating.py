@@ -27,7 +27,7 @@ from camojax.personal.folds import every_photo_a_test, is_one_person
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.reports.charts import evaluation_charts
 from camojax.reports.evaluation_tables import evaluation_tables
-from camojax.reports.exports import write_latex, write_pairs
+from camojax.reports.exports import write_pairs, write_tables
 from camojax.reports.page import write_report
 from camojax.reports.terminal import show_results
 from camojax.reports.wording import with_sentences
@@ -121,8 +121,8 @@ def evaluate(
     folder = claimed(out)
     write_json(folder / "results.json", as_json(results))
     write_pairs(folder / "pairs.csv", split.faces.names, plan.listings)
-    write_latex(folder / "tables", evaluation_tables(results))
-    for chart in evaluation_charts(results):
+    write_tables(folder / "tables", evaluation_tables(results))
+    for chart in evaluation_charts(results, plan.listings):
         write_bytes(folder / "tables" / f"{chart.key}.pdf", chart.render("pdf"))
     write_report(folder, results, patterns)
     if previews:

@@ -12,9 +12,9 @@ from camojax.evaluation.summary import Headline
 from camojax.files.outputs import claim_output
 from camojax.files.writing import as_json, write_json
 from camojax.patterns.storage import SEED_FOLDER
-from camojax.reports.exports import write_latex
+from camojax.reports.exports import write_tables
 from camojax.reports.tables import seeds_table
-from camojax.reports.terminal import show_seeds
+from camojax.reports.terminal import show_summary
 from camojax.reports.wording import seeds_with_sentences
 from camojax.types import Json
 
@@ -29,44 +29,48 @@ def sweep_seeds(
     flags: dict[str, Any],
 ) -> Json:
     """Runs or resumes `sweep` with these flags for each seed, and returns what seeds.json holds."""
-    numbers = _parse_seeds(seeds)
-    for flag in ("seed", "distributed"):
-        if flags.get(flag) is not None:
-            raise InputError(f"--seeds does not go with --{flag}: run one sweep for each --seed.")
+    numbers = parse_seeds(seeds, flags)
+    if flags.get("distributed") is not None:
+        raise InputError("--seeds does not go with --distributed: run one sweep for each --seed.")
     with claim_output(out, "sweep-seeds", record=RECORD) as folder:
-        paths = {seed: folder / SEED_FOLDER.format(seed) for seed in numbers}
-        if others := sorted(set(folder.glob(SEED_FOLDER.format("*"))) - set(paths.values())):
-            raise InputError(
-                f"--out {folder} also holds {others[0].name}: add its seed, or name a new folder."
-            )
-        runs: dict[int, Headline] = {}
-        # Those that exist come first, so that changed flags are refused before any new search.
-        for seed in sorted(numbers, key=lambda seed: not paths[seed].exists()):
-            note(f"Seed {seed}, {len(runs) + 1} of {len(numbers)}.")
-            try:
-                runs[seed] = Headline.from_json(sweep(**flags | {"seed": seed, "out": paths[seed]}))
-            except KeyboardInterrupt:
-                where = shlex.quote(str(folder))
-                raise KeyboardInterrupt(
-                    f"Stopped. To go on, run the same command with --out {where}"
-                ) from None
-        runs = {seed: runs[seed] for seed in numbers}
+        found = sweep_each(sweep, folder, {SEED_FOLDER.format(n): flags | {"seed": n} for n in numbers})
+        runs = dict(zip(numbers, map(Headline.from_json, found.values()), strict=True))
         results = seeds_with_sentences(summarise_seeds(runs), runs)
-        write_latex(folder / "tables", [seeds_table(results)])
+        write_tables(folder / "tables", [seeds_table(results)])
         write_json(folder / RECORD, as_json(results))
-    show_seeds(results, folder)
+    show_summary(seeds_table(results), results, folder)
     note(f"Wrote {folder}: {RECORD} has these figures, and --pattern takes the folder for each seed's best.")
     return as_json(results) | {"out": str(folder)}
 
 
-def _parse_seeds(seeds: str | Sequence[int | str]) -> list[int]:
+def sweep_each(sweep: Callable[..., Json], folder: Path, plans: dict[str, Json]) -> dict[str, Json]:
+    """Runs or resumes a sweep in each subfolder that `plans` has flags for, and returns their results."""
+    begun = [path for depth in ("", "*/") for path in folder.glob(depth + SEED_FOLDER.format("*"))]
+    if others := {path.relative_to(folder).as_posix() for path in begun if path.is_dir()} - plans.keys():
+        raise InputError(f"--out {folder} also holds {min(others)}: ask for it too, or name a new folder.")
+    runs: dict[str, Json] = {}
+    # Those that exist come first, so that changed flags are refused before any new search.
+    for name in sorted(plans, key=lambda name: not (folder / name).exists()):
+        note(f"Sweep {len(runs) + 1} of {len(plans)}: {name}.")
+        try:
+            runs[name] = sweep(out=folder / name, **plans[name])
+        except KeyboardInterrupt:
+            where = shlex.quote(str(folder))
+            raise KeyboardInterrupt(f"Stopped. To go on, run the same command with --out {where}") from None
+    return {name: runs[name] for name in plans}
+
+
+def parse_seeds(seeds: str | Sequence[int | str], flags: Json, fewest: int = 2) -> list[int]:
+    """Reads `--seeds`, which came with these other flags."""
+    if flags.get("seed") is not None:
+        raise InputError("--seeds does not go with --seed: drop one of them.")
     try:
         numbers = [int(str(word)) for word in (seeds.split(",") if isinstance(seeds, str) else seeds)]
     except (TypeError, ValueError):
         numbers = []
-    if not 2 <= len(set(numbers)) == len(numbers) <= MAX_SEEDS:
+    if not fewest <= len(set(numbers)) == len(numbers) <= MAX_SEEDS:
         raise InputError(
-            f"--seeds takes 2 to {MAX_SEEDS} different whole numbers, as 0,1,2. For one, use --seed."
+            f"--seeds takes {fewest} to {MAX_SEEDS} different whole numbers, as 0,1,2. For one, use --seed."
         )
     for seed in numbers:
         require_range("seeds", seed, 0, 2**63 - 1)

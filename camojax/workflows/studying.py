@@ -18,7 +18,7 @@ from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.recogniser import Recogniser
 from camojax.reports.contact_sheet import paint_check_sheets, study_sheets
-from camojax.reports.exports import write_csv, write_latex
+from camojax.reports.exports import write_csv, write_tables
 from camojax.reports.page import write_study_report
 from camojax.reports.study_export import PAIR_COLUMNS, pair_rows, study_to_json
 from camojax.reports.study_tables import study_tables
@@ -69,7 +69,7 @@ def write_study(folder: Path, scored: Study, **about: object) -> Json:
     results, tables = study_to_json(scored) | about, list(study_tables(scored))
     _write_sheets(folder / "crops", "sheet", study_sheets(scored))
     write_csv(folder / "pairs.csv", (*PAIR_COLUMNS, *scored.shots[0].labels), pair_rows(scored))
-    write_latex(folder / "tables", tables)
+    write_tables(folder / "tables", tables)
     write_study_report(folder, scored, tables, results)
     write_json(folder / "results.json", results)
     show_study(scored, tables, results)

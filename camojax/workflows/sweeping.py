@@ -31,6 +31,7 @@ from camojax.sweep.run_record import RunRecord
 from camojax.sweep.tasks import make_task
 from camojax.sweep.winners import finalists
 from camojax.types import Json
+from camojax.workflows.comparing import compare, families_to_compare
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.personalising import personal_sweep
 from camojax.workflows.seeds import sweep_seeds
@@ -43,22 +44,25 @@ def sweep(*, out: str | Path | None = None, seeds: Any = None, **flags: Any) -> 
     The keywords are the flags of `camojax sweep`. Python also takes these:
 
     Args:
-        families: A `PatternSpace` of your own, in place of names.
+        families: A `PatternSpace` of your own, in place of names; or a list of spaces and names to compare.
         optimiser: An optax optimiser that needs only the loss and the gradient. It is used as it is given.
         loss: A function of one painted face's margins and the pattern's params.
         on_step: Is called for each step with a `StepReport`, which has `step`, `losses` and `params`.
 
     Returns:
-        What results.json holds, and the folder as `out`. With `seeds`, what seeds.json holds. Of several
-        processes, only the one that writes the folder returns this, and the others return {}.
+        What results.json holds, and the folder as `out`. With `seeds`, what seeds.json holds, and for a
+        comparison of families, what families.json holds. Of several processes,
+        only the one that writes the folder returns this, and the others return {}.
     """
-    if seeds is None:
-        return _sweep_once(SweepFlags.of(flags), out, show_results)
 
-    def one_seed(out: Path, **flags: Any) -> Json:
+    def one_of_several(out: Path, **flags: Any) -> Json:
         return _sweep_once(SweepFlags.of(flags), out, lambda results, _: note(results.verdict[0]))
 
-    return sweep_seeds(one_seed, seeds, out, flags)
+    if families := families_to_compare(flags):
+        return compare(one_of_several, families, seeds, out, flags)
+    if seeds is not None:
+        return sweep_seeds(one_of_several, seeds, out, flags)
+    return _sweep_once(SweepFlags.of(flags), out, show_results)
 
 
 def _sweep_once(flags: SweepFlags, out: str | Path | None, show: Callable[[Headline, Path], None]) -> Json:

@@ -14,7 +14,7 @@ from camojax.evaluation.summary import Headline
 from camojax.files.writing import as_json
 from camojax.patterns.bands import Bands
 from camojax.patterns.space import take
-from camojax.reports.exports import latex_table, latex_text, write_csv
+from camojax.reports.exports import latex_table, latex_text, write_csv, write_tables
 from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart
 from camojax.reports.tables import summary_tables
@@ -103,6 +103,23 @@ def test_latex_tables_escape_names_and_mark_seen_models(results):
         True,
         False,
     ]
+
+
+def test_a_sweep_on_each_model_gives_the_papers_table_2(tmp_path):
+    split, seen = toy_split(), {"a": "", "b": ""}
+    models = [calibrate(toy_recogniser(name), split) for name in seen]
+    patterns = [replace(p, searched_on=(m,), seen=seen) for p, m in [(LOUD, "a"), (GREY, "b")]]
+    patterns[1] = replace(patterns[1], pattern=GREY.pattern._replace(family=LOUD.pattern.family))
+    results, family = worded(models, split, patterns), LOUD.pattern.family_name
+    _, table = summary_tables(results)
+    assert [labels[1] for labels, _ in table.rows] == ["a", "b"]
+    marks = [[(cell.seen, cell.bold) for cell in cells] for _, cells in table.rows]
+    assert marks == [[(True, True), (False, True)], [(False, False), (True, False)]]
+    write_tables(tmp_path, [table])
+    assert rf"\multicolumn{{2}}{{c}}{{{family}}}" in (tmp_path / "transfer.tex").read_text()
+    row, rate = next(csv.DictReader((tmp_path / "transfer.csv").open())), results.estimates["b"]["painted"]
+    numbers = [float(row[f"{family}: b{end}"]) for end in ("", " (low)", " (high)")]
+    assert (numbers, row["seen by the search"]) == ([rate["rate"], *rate["interval"]], f"{family}: a")
 
 
 @given(st.text("\\{}$&#^_%~<>|[]*\n a"))

@@ -48,9 +48,14 @@ def test_evaluate_writes_its_files_and_no_photo(evaluated):
     assert {path.name for path in out.iterdir()} == {"results.json", "report.html", "pairs.csv", "tables"}
     assert json.loads((out / "results.json").read_text())["rates"] == results["rates"]
     tables = "rates transfer groups differences controls neighbours opacities operating_points gallery"
-    assert {path.stem for path in out.glob("tables/*.tex")} == {*tables.split(), "same_paint"}
+    assert {path.stem for path in out.glob("tables/*.tex")} == {*tables.split(), "same_paint", "each_control"}
+    assert {path.stem for path in out.glob("tables/*.csv")} == {
+        path.stem for path in out.glob("tables/*.tex")
+    }
     figures = {path.stem: path.read_bytes()[:5] for path in out.glob("tables/*.pdf")}
-    assert figures == {"opacities": b"%PDF-", "similarities-1": b"%PDF-"}
+    assert figures == dict.fromkeys(
+        ["opacities", "similarities-1", "transfer", "opacities-1", "patterns-1"], b"%PDF-"
+    )
     for path in out.glob("tables/*.tex"):
         body = path.read_text().partition("\n")[2]
         assert "a_b" not in body

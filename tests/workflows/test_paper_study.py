@@ -1,5 +1,6 @@
 """--protocol paper, and the manual's loop for the paper's study, on a small set that is laid out as LFW."""
 
+import csv
 import json
 import re
 import shlex
@@ -72,6 +73,9 @@ def test_the_manuals_loop_runs(lfw, tmp_path, monkeypatch):
         results = json.loads(Path(f"runs/{protocol}-scores/results.json").read_text())
         assert (results["protocol"], results["estimates"]["tiny0"]["painted"]["total"]) == (protocol, pairs)
         assert ("in-sample" in str(results["notes"] + results["warnings"])) == (protocol == "paper")
-        assert {"transfer.tex", "controls.tex"} <= {
-            p.name for p in Path(f"runs/{protocol}-scores/tables").iterdir()
-        }
+        tables = Path(f"runs/{protocol}-scores/tables")
+        assert {"transfer.tex", "transfer.pdf", "controls.tex"} <= {p.name for p in tables.iterdir()}
+        rows = {row["measure"]: row["tiny0"] for row in csv.DictReader((tables / "controls.csv").open())}
+        assert list(rows) == ["baseline", "mean", "std", "min", "max", "absolute change", "std of copies"]
+        (space,) = results["evaluation"]["tiny0"]["controls"]["spaces"].values()
+        assert float(rows["mean"]) == pytest.approx(space["random"]["mean"]["rate"], abs=5e-4)
