@@ -29,16 +29,14 @@ def test_the_tutorials_comparison_and_its_repeat(tmp_path, monkeypatch):
         "camojax.sweep.inputs.load_recognisers",
         lambda specs: [replace(model, random_init=True) for model in load_recognisers(specs)],
     )
-    small = (
-        "--models a.onnx --families stripes,strokes --strokes 2 --seeds 0,1 --restarts 2 --steps 6 --batch 2"
-    )
+    small = "--models a.onnx --families stripes,chevrons --seeds 0,1 --restarts 2 --steps 6"
     assert run("sweep", "", sweep.FLAGS, shlex.split(f"{compare.replace('--faces photos', '')} {small}")) == 0
 
     out = Path("runs/families")
     rows = list(csv.DictReader((out / "tables" / "families.csv").open()))
     places = [
         (family, *model)
-        for family in ("stripes", "strokes")
+        for family in ("stripes", "chevrons")
         for model in [("b", "held_out"), ("a", "searched")]
     ]
     assert [(row["family"], row["model"], row["role"]) for row in rows] == places
@@ -47,7 +45,6 @@ def test_the_tutorials_comparison_and_its_repeat(tmp_path, monkeypatch):
         assert float(row["flat_mean"]) == pytest.approx(
             sum(r["rates"][row["model"]]["painted"] for r in runs) / 2
         )
-        assert {r["opacity"] for r in runs} == {0.85}
         assert runs[0]["gradient_evaluations"] == pytest.approx(
             float(rows[0]["gradient_evaluations"]), rel=0.1
         )
@@ -55,7 +52,7 @@ def test_the_tutorials_comparison_and_its_repeat(tmp_path, monkeypatch):
         gap = float(second["flat_mean"]) - float(first["flat_mean"])
         assert float(second["flat_difference"]) == pytest.approx(gap)
     assert {path.suffix for path in out.glob("tables/families.*")} == {".csv", ".tex", ".pdf"}
-    assert [p.name for p in load_patterns(out)][1:3] == ["stripes/seed-1/best", "strokes/seed-0/best"]
+    assert [p.name for p in load_patterns(out)][1:3] == ["chevrons/seed-1/best", "stripes/seed-0/best"]
     assert list(out.rglob("run.flags")) == [out / "run.flags"]
     assert not (out / "run.flags").stat().st_mode & 0o077
 
@@ -64,7 +61,7 @@ def test_the_tutorials_comparison_and_its_repeat(tmp_path, monkeypatch):
         assert best.read_text() == (out / best.relative_to("runs/again")).read_text()
     assert len(load_patterns("runs/again")) == 2
     flags = parse_flags(sweep.FLAGS, ["--flagfile", str(out / "run.flags")])
-    with pytest.raises(InputError, match="also holds stripes/seed-0"):
+    with pytest.raises(InputError, match="also holds chevrons/seed-0"):
         workflows.sweep(**flags | {"seeds": "1", "out": out})
 
 
@@ -87,6 +84,7 @@ def test_families_get_one_budget_and_their_own_flags(flags):
     families = {name: name for name in ("stripes", "regions", "strokes")}
     plans = _on_equal_terms(families, flags | {"coverage": 0.3}, models=3)
     assert [name for name, plan in plans.items() if "coverage" in plan] == ["regions"]
+    assert {plan["opacity"] for plan in plans.values()} == {0.85}
     schedules = [SweepFlags.of(plan).resolve(accelerators=8, faces=500).schedule for plan in plans.values()]
     spent = [schedule.evaluations * (schedule.models or 3) for schedule in schedules]
     assert max(spent) < 1.05 * min(spent)
