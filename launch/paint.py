@@ -1,4 +1,4 @@
-"""Write a guide for painting a pattern in a mirror, with a stencil.
+"""Write a guide for painting a pattern in a mirror: stroke by stroke, or for other patterns with a stencil.
 
 Writes guide.html, face.svg, pattern.svg and results.json, which hold no photo. With --photo it also writes
 my-guide.html and painted.png, which do.
@@ -11,7 +11,7 @@ from launch.command import LIST, NUMBER, TEXT, Flag, run
 
 FLAGS = {
     "pattern": shared.PATTERN,
-    "photo": Flag(TEXT, "A photo of you from the front, to draw the guide on. Copies carry no EXIF data."),
+    "photo": Flag(TEXT, "A photo of you from the front, not grinning, to draw on. Copies carry no EXIF data."),
     "out": shared.OUT,
     "eye_distance": Flag(NUMBER, "Millimetres between the wearer's pupils. Default: 63."),
     "opacity": Flag(NUMBER, "How much of the skin's colour the paint replaces. Default: as it was searched."),

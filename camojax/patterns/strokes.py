@@ -64,7 +64,6 @@ class Strokes(Space):
 
     name = "strokes"
     default_opacity = 0.85
-    margin_offset = 0.3
     lr_scale = StrokePattern(0.04, 4, 40)
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random", "chevrons": "chevron"}
 
@@ -121,8 +120,13 @@ class Strokes(Space):
         paints = params.colours + jax.lax.stop_gradient(self._in_palette(params.colours) - params.colours)
         bare = self.base_colour is None
         rgb, cover = (paints[0] if bare else self.base_colour)[:, None], jnp.full((1, u.size), 1.0 - bare)
+        across, down = abs(u).ravel(), v.ravel()
+        # No stroke is painted right under the nose, where even a part of one would look like a moustache.
+        clear = CROP_MM * jnp.maximum(across - 0.09, abs(down - 0.265) - 0.06)
         for paint, strokes in zip(paints, paint_groups(params), strict=True):
-            depth = _depth(params.points[strokes], params.widths[strokes], abs(u).ravel(), v.ravel())[None]
+            depth = jnp.minimum(_depth(params.points[strokes], params.widths[strokes], across, down), clear)[
+                None
+            ]
             # The recogniser sees a sharp edge, but the gradient is that of a soft one, which reaches further.
             soft = jax.nn.sigmoid(depth / SOFTNESS_MM)
             ink = soft + jax.lax.stop_gradient(jnp.clip(depth / (edge * CROP_MM + 1e-6) + 0.5, 0, 1) - soft)

@@ -22,7 +22,7 @@ _STRAY_MM = 3  # by which the line through the dots may leave the shape's own
 
 
 class Directions(NamedTuple):
-    """One shape's."""
+    """How to place one shape: what it is, and where its dots go."""
 
     what: str
     dots: list[tuple[float, float]]
@@ -52,7 +52,7 @@ def direct(shape: Shape, wearer: Wearer) -> Directions:
 
 
 def locate(point: Float[np.ndarray, "2"], wearer: Wearer) -> tuple[str, str]:
-    """The nearest feature, and the way from it to the point in millimetres."""
+    """Returns the nearest feature, and how many millimetres the point lies from it in each direction."""
     name = min(wearer.features, key=lambda name: np.linalg.norm(point - wearer.features[name]))
     across, down = np.round((point - wearer.features[name]) * wearer.pixel_mm).astype(int).tolist()
     steps = (down, "down" if down > 0 else "up"), (across, "left" if across > 0 else "right")
@@ -60,7 +60,7 @@ def locate(point: Float[np.ndarray, "2"], wearer: Wearer) -> tuple[str, str]:
 
 
 def _as_line(piece: Area, skin: Area, stray: float) -> tuple[float, Int[np.ndarray, "dots 2"]] | None:
-    """The width and the course, in samples, of a brush stroke that would paint the piece, if one would."""
+    """Returns the width and the dots of a brush stroke that paints the piece, or None if no stroke does."""
     skeleton = skeletonize(piece)
     search, end = MCP_Geometric(np.where(skeleton, 1.0, -1)), tuple(np.argwhere(skeleton)[0])
     for _ in range(2):  # the farthest point from any other is one end of the longest path
@@ -69,12 +69,12 @@ def _as_line(piece: Area, skin: Area, stray: float) -> tuple[float, Int[np.ndarr
     path = np.array(search.traceback(end), np.int32)
     depths = depth_in(piece)[tuple(path.T)] * SAMPLES
     width = 2 * float(np.median(depths))
-    path = path[depths >= 0.35 * width]  # a skeleton runs on into corners, where no brush's middle goes
+    path = path[depths >= 0.35 * width]  # a skeleton runs into corners that the brush cannot reach
     if len(path) < width or not skin[tuple(path.T)].any():
         return None
     dots = _corners(path[:, ::-1], skin, stray, closed=False)
     stroke = cv2.polylines(np.zeros(piece.shape, np.uint8), [dots], False, (1,), round(width)) > 0
-    # A long line may waver by as much as its dots allow. A short one that does is a patch.
+    # A short line must fit the piece more closely than a long one, or the piece is called a patch.
     gaps = depth_in(~stroke) + depth_in(~piece)
     slack = stray / SAMPLES / (1 if len(path) > 3 * width else 3)
     if np.quantile(gaps[(stroke | piece) & skin], 0.9) > slack:
@@ -85,7 +85,7 @@ def _as_line(piece: Area, skin: Area, stray: float) -> tuple[float, Int[np.ndarr
 def _corners(
     curve: Int[np.ndarray, "points 2"], skin: Area, stray: float, closed: bool
 ) -> Int[np.ndarray, "dots 2"]:
-    """At most `MOST_DOTS` of a curve's points on the skin that, joined up, stay near to it."""
+    """Simplifies the part of a curve that lies on the skin to at most `MOST_DOTS` points."""
     curve = np.ascontiguousarray(curve[skin[curve[:, 1], curve[:, 0]]])
     while len(corners := cv2.approxPolyDP(curve, stray, closed)[:, 0]) > MOST_DOTS:
         stray *= 1.15

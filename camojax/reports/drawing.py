@@ -1,4 +1,4 @@
-"""Any pattern as numbered shapes of a few paints, on one face. Points are as in `outlines`."""
+"""Turns any pattern into numbered shapes of a few paints, on one face, in the frame of `outlines`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,8 +28,8 @@ from camojax.reports.wearers import Wearer
 MOST_PIECES = 48  # a pattern with more loses its finest detail
 LEAST_AREA = 4 * SAMPLES**2  # of a piece, in samples: about 13 square millimetres
 _BARE = -1
-_ALIKE = 0.8  # crop pixels: half of the widest gap between a piece and what counts as its mirror image
-_ROOM = 1.2  # crop pixels around its middle, for a further piece of a shape to get the number too
+_ALIKE = 0.8  # crop pixels: two pieces mirror each other if no mismatch between them is deeper than this
+_ROOM = 1.2  # crop pixels: a piece that is this deep has room for its shape's number
 
 
 class Shape(NamedTuple):
@@ -81,7 +81,7 @@ def draw_pattern(overlay: Overlay, paints: Sequence[Paint], wearer: Wearer) -> D
 
 
 def _tidy(chosen: Int[np.ndarray, "side side"], face: Area, sigma: float) -> Int[np.ndarray, "side side"]:
-    """Gives each point its neighbourhood's commonest paint, and specks the paint that is nearest to them."""
+    """Smooths the map of paints, and merges each speck into the area that is nearest to it."""
     present = np.unique(chosen)
     chosen = present[np.argmax([soften(chosen == index, sigma) for index in present], axis=0)]
     kept = np.zeros_like(face)
@@ -92,7 +92,7 @@ def _tidy(chosen: Int[np.ndarray, "side side"], face: Area, sigma: float) -> Int
 
 
 def _pair_up(pieces: Sequence[Area]) -> list[list[Area]]:
-    """Each piece alone, or with its mirror image. Of two, the one on the wearer's left comes first."""
+    """Groups each piece with its mirror image, if it has one. The piece on the wearer's left comes first."""
     groups: list[list[Area]] = []
     for piece in pieces:
         image = piece[:, ::-1]
@@ -106,7 +106,7 @@ def _pair_up(pieces: Sequence[Area]) -> list[list[Area]]:
 
 
 def _labels(area: Area) -> list[tuple[float, float]]:
-    """A place for the number in each piece that has room, and always in the largest."""
+    """Returns where a shape's number goes: in its largest piece, and in each other piece that has room."""
     largest, *others = pieces_of(area)
     roomy = [piece for piece in others if depth_in(piece).max() >= _ROOM]
     return [tuple(AXIS[middle_of(piece)].tolist()) for piece in (largest, *roomy)]

@@ -2,6 +2,7 @@
 
 import base64
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from camojax.files.writing import png_bytes
 from camojax.patterns.mean_face import EYE_CLEARANCE_MM
 from camojax.patterns.palettes import to_hex
 from camojax.patterns.storage import NamedPattern
+from camojax.patterns.strokes import Strokes
 from camojax.reports.directions import direct
 from camojax.reports.drawing import Drawing
 from camojax.reports.outlines import MARGIN, svg_path, trace
+from camojax.reports.paints import choose_paints, nearest_paint
+from camojax.reports.stroke_steps import list_steps
 from camojax.reports.templating import write_page
 from camojax.reports.verdicts import Verdict
 from camojax.reports.wording import PAPER_GAP, most_recognising
@@ -21,7 +25,11 @@ from camojax.types import Json
 
 GUIDE, OWN_GUIDE = "guide.html", "my-guide.html"
 SKIN_TONES = np.array([[240, 205, 180], [190, 135, 95], [95, 62, 44]])
-NEGLIGIBLE = 0.02  # share of the paint that a drawing may alter without a word
+NEGLIGIBLE = 0.02  # the share of the painted area that a drawing may alter without a warning
+SKETCH = (  # a brow and half of the nose, as points (u, v), which help to read a step's picture
+    ((0.07, -0.125), (0.17, -0.145), (0.28, -0.105)),
+    ((0.07, 0.12), (0.093, 0.16), (0.07, 0.19), (0, 0.205)),
+)
 ERROR_WORDS = {
     "shift": ("Out of place", " mm"),
     "turn": ("Turned", "°"),
@@ -45,10 +53,10 @@ def write_guide(
     if shared := wearer.photo is None:
         write_page(out / "pattern.svg", **picture)
         write_page(out / "face.svg", **picture)
-    paints = dict.fromkeys(shape.paint for shape in drawing.shapes)
+    strokes = isinstance(named.space, Strokes)
     write_page(
         out / (GUIDE if shared else OWN_GUIDE),
-        template=GUIDE,
+        template="strokes.html" if strokes else GUIDE,
         private=not shared,
         **picture,
         skin=trace(wearer.skin),
@@ -58,10 +66,7 @@ def write_guide(
         results=results,
         verdict=describe_verdict(verdict, named, results["opacity"]),
         approximation=describe_approximation(drawing),
-        on_skin={p: [to_hex(tone + opacity * (p.colour - tone)) for tone in SKIN_TONES] for p in paints},
-        unused=[paint[0] for paint in named.palette.paints if paint not in paints] if named.palette else [],
-        directions={shape.number: direct(shape, wearer) for shape in drawing.shapes},
-        overall=named.space.directions(named.pattern, wearer.pixel_mm),
+        **(_stroke_steps if strokes else _shape_steps)(named, drawing),
         clearance=EYE_CLEARANCE_MM,
         error_words=ERROR_WORDS,
         enough=ENOUGH,
@@ -72,12 +77,38 @@ def write_guide(
     )
 
 
+def _shape_steps(named: NamedPattern, drawing: Drawing) -> Json:
+    """What the template needs to have each shape measured, outlined and filled."""
+    paints, opacity = dict.fromkeys(shape.paint for shape in drawing.shapes), drawing.opacity
+    return {
+        "on_skin": {p: [to_hex(tone + opacity * (p.colour - tone)) for tone in SKIN_TONES] for p in paints},
+        "unused": [paint[0] for paint in named.palette.paints if paint not in paints]
+        if named.palette
+        else [],
+        "directions": {shape.number: direct(shape, drawing.wearer) for shape in drawing.shapes},
+        "overall": named.space.directions(named.pattern, drawing.wearer.pixel_mm),
+    }
+
+
+def _stroke_steps(named: NamedPattern, drawing: Drawing) -> Json:
+    """What the template needs to have a base sponged on, and then each stroke painted."""
+    space, wearer = cast(Strokes, named.space), drawing.wearer
+    paints = choose_paints(named, wearer.skin)
+    lines = [wearer.place(np.array(line) * (side, 1)) for line in SKETCH for side in (1, -1)]
+    return {
+        "base": None if space.base_colour is None else nearest_paint(paints, space.base_colour),
+        "steps": list_steps(named.pattern, paints, wearer),
+        "zones": space.zones,
+        "sketch": svg_path(lines).replace("Z", ""),
+    }
+
+
 def describe_verdict(verdict: Verdict | None, named: NamedPattern, opacity: float) -> list[str]:
-    """Whose faces the pattern's run scored, and what it found."""
+    """Returns sentences that say whose faces the pattern's run scored, and what it found."""
     if verdict is None:
         return [
-            "There is no verdict on how well this pattern works for you: no finished run's results.json "
-            "lies beside it. To measure it, run camojax evaluate with your own photos as --faces."
+            "There is no verdict on how well this pattern works for you, because it was not read from the "
+            "folder of a finished run. To measure it, run camojax evaluate with your own photos as --faces."
         ]
     sentences = [f"The search's verdict, on {_whose(verdict.source, verdict.people)}:", *verdict.sentences]
     if opacity != named.opacity:
@@ -86,7 +117,7 @@ def describe_verdict(verdict: Verdict | None, named: NamedPattern, opacity: floa
 
 
 def describe_approximation(drawing: Drawing) -> str:
-    """A warning where the drawing is not quite the pattern, or else nothing."""
+    """Returns a warning if the drawing differs from the pattern, and otherwise an empty string."""
     if drawing.altered <= NEGLIGIBLE:
         return ""
     return (
@@ -96,7 +127,7 @@ def describe_approximation(drawing: Drawing) -> str:
 
 
 def describe_evidence(results: Json) -> str:
-    """What the tolerances were measured on."""
+    """Says which faces and models the tolerances were measured on."""
     tolerance, faces = results["tolerance"], results["faces"]
     whose = _whose(faces["source"], next(iter(tolerance["painted"].values()))["people"])
     sentences = [

@@ -20,7 +20,7 @@ from camojax.types import CROP
 Area: TypeAlias = Bool[np.ndarray, "side side"]  # on the grid of `AXIS`
 
 MARGIN = (REACH - 0.5) * CROP
-SAMPLES = SIDE / (CROP + 2 * MARGIN)  # to a crop pixel
+SAMPLES = SIDE / (CROP + 2 * MARGIN)  # in each crop pixel
 AXIS = (np.arange(SIDE) + 0.5) / SAMPLES - MARGIN  # where the samples lie, along x and along y
 FROM_CROP = view(-MARGIN, -MARGIN, SAMPLES)
 SMOOTHING = 1.2  # samples of blur, which take the steps out of an edge
@@ -28,7 +28,7 @@ _STRAY = 0.05  # crop pixels by which an outline may leave the edge
 
 
 def soften(area: Area, sigma: float = SMOOTHING) -> Float[np.ndarray, "side side"]:
-    """The area under a Gaussian blur."""
+    """Blurs an area with a Gaussian."""
     return cv2.GaussianBlur(area.astype(np.float32), (0, 0), sigma)
 
 

@@ -1,5 +1,6 @@
-"""The few paints that a pattern takes."""
+"""Works out which paints are needed to paint a pattern."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _SAMPLE = 1500  # points that are clustered
 
 
 class Paint(NamedTuple):
-    """A name is the user's own, or else the code again."""
+    """One paint. Where the user's palette does not name it, its name is its code."""
 
     name: str
     code: str  # "#rrggbb"
@@ -31,7 +32,7 @@ class Paint(NamedTuple):
 
 
 def choose_paints(named: NamedPattern, skin: Area) -> list[Paint]:
-    """The paints for a pattern, lightest first. With a palette they are its own, each named once."""
+    """Returns a pattern's distinct paints, lightest first. If it has a palette, they come from that."""
     colours = named.space.paints(named.pattern)
     if colours is None:
         rgba = named.overlay.render(*grid(SIDE, REACH), 2 * REACH / SIDE)
@@ -46,6 +47,11 @@ def choose_paints(named: NamedPattern, skin: Area) -> list[Paint]:
                 distinct.append(colour)
         paints = [Paint(code, code) for code in map(to_hex, distinct)]
     return sorted(paints, key=lambda paint: -paint.colour @ LUMA)
+
+
+def nearest_paint(paints: Sequence[Paint], colour: Float[np.ndarray, "3"]) -> Paint:
+    """The paint that is closest to a colour."""
+    return min(paints, key=lambda paint: np.linalg.norm(paint.colour - colour))
 
 
 def _main_colours(rgba: Float[np.ndarray, "side side 4"], covered: Area) -> Float[np.ndarray, "paints 3"]:

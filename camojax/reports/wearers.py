@@ -11,7 +11,7 @@ from scipy.interpolate import RBFInterpolator
 from camojax.faces.alignment import TEMPLATE, Photo, Transform, move_points, warp
 from camojax.faces.canonical import load_mean_face
 from camojax.faces.masks import LEFT_EYE, RIGHT_EYE, Mask, Outline, fill_outlines, mesh_mask, place_drawn_mask
-from camojax.faces.mesh import Mesh, move_mesh
+from camojax.faces.mesh import Mesh, move_mesh, yaw
 from camojax.faces.paintable import paintable_mask
 from camojax.patterns.mean_face import DRAWN_EYES, EYE_CLEARANCE_MM
 from camojax.patterns.overlay import Overlay
@@ -33,6 +33,9 @@ FEATURES = {
     "Outer left brow": ([300, 276], (86.5, 44.5)),
     "Bottom of chin": ([152], (56.5, 117.8)),
 }
+MAX_YAW = 15  # degrees
+# A grin is a mouth this wide with the lips this far apart, as shares of the distance between the pupils.
+GRIN_WIDTH, GRIN_GAP = 0.94, 0.05
 _WARP_SIDE = 70  # points along each side at which the fit to a mesh is worked out
 _WARP_STIFFNESS = 0.005  # smooths away the mesh's jitter
 
@@ -44,13 +47,30 @@ class Wearer:
     skin: Area  # where paint may go
     eyes: list[Outline]
     features: dict[str, Float[np.ndarray, "2"]]
-    pixel_mm: float  # of face in a crop pixel
-    photo: Photo | None = None  # over the frame
+    pixel_mm: float  # the millimetres of face that one crop pixel covers
+    mesh: Mesh | None = None
+    photo: Photo | None = None  # warped to the guide's frame
 
     @property
     def face(self) -> Area:
         """All that lies within the face's outline, with the eyes and the lips."""
         return ndimage.binary_fill_holes(self.skin)
+
+    @property
+    def can_be_measured(self) -> bool:
+        """Whether this is the face that a mirror shows while painting: not turned, and with no wide grin."""
+        if self.mesh is None:
+            return True
+        pupils = np.linalg.norm(self.features["Left pupil"] - self.features["Right pupil"])
+        width, gap = np.linalg.norm(self.mesh[[61, 13], :2] - self.mesh[[291, 14], :2], axis=1) / pupils
+        return bool(abs(yaw(self.mesh)) <= MAX_YAW and (width < GRIN_WIDTH or gap < GRIN_GAP))
+
+    def place(self, points: Float[np.ndarray, "points 2"]) -> Float[np.ndarray, "points 2"]:
+        """Where points (u, v) of a pattern lie on this face."""
+        if self.mesh is not None:
+            mean, own = load_mean_face().uv, (self.mesh[:, :2] + 0.5) / CROP - 0.5
+            points = RBFInterpolator(mean, own, smoothing=_WARP_STIFFNESS)(points)
+        return (points + 0.5) * CROP
 
 
 def make_wearer(eye_distance: float, mesh: Mesh | None = None) -> Wearer:
@@ -67,7 +87,7 @@ def make_wearer(eye_distance: float, mesh: Mesh | None = None) -> Wearer:
     lids = fill_outlines([move_points(eye, FROM_CROP) for eye in eyes], [], shape)
     clear = depth_in(lids < 128) * pixel_mm >= EYE_CLEARANCE_MM
     skin = clear & (paintable_mask(mask, mesh, FROM_CROP) > 127)
-    return Wearer(skin, [eye + 0.5 for eye in eyes], features, pixel_mm)
+    return Wearer(skin, [eye + 0.5 for eye in eyes], features, pixel_mm, mesh)
 
 
 def photographed(wearer: Wearer, photo: Photo, to_crop: Transform, skin: Mask) -> Wearer:
@@ -78,7 +98,7 @@ def photographed(wearer: Wearer, photo: Photo, to_crop: Transform, skin: Mask) -
 
 @dataclass(frozen=True, eq=False)
 class _Fitted(Space):
-    """Draws another space's patterns, each point of them moved by its own amount."""
+    """Draws the patterns of another space through a smooth warp."""
 
     space: Space
     shifts: Float[np.ndarray, "2 side side"] = field(repr=False)

@@ -113,7 +113,7 @@ SHAPE_SCHEDULES = {
     "personal": Schedule((Round(6, 1, 8, 0.02), Round(1, 150, 8, 0.3), Round(1, 42, 8, 0.1)), models=1),
 }
 STROKE_SCHEDULES = {
-    "quick": Schedule((Round(8, 24, 4, 0.1), Round(1, 400, 8, 0.1)), models=1),
+    "quick": Schedule((Round(8, 12, 4, 0.1), Round(1, 360, 4, 0.1)), models=1),
     "thorough": Schedule((Round(32, 40, 4, 0.1), Round(6, 240, 8, 0.1), Round(2, 500, 16, 0.06)), models=1),
     "personal": Schedule((Round(6, 1, 8, 0.01), Round(1, 192, 8, 0.08)), models=1),
 }

@@ -11,14 +11,13 @@ from camojax.evaluation.summary import describe_models
 from camojax.evaluation.tolerance import measure_tolerance
 from camojax.faces.alignment import USUAL_EYE_DISTANCE, Photo
 from camojax.faces.loading import load_split
-from camojax.faces.mesh import yaw
 from camojax.faces.preprocessor import FacePreprocessor, Preparation, load_detector
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import write_json, write_png
 from camojax.painting.photos import paint_photo
 from camojax.patterns.overlay import Overlay
-from camojax.patterns.storage import load_patterns, named_to_json
+from camojax.patterns.storage import NamedPattern, load_patterns, named_to_json
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.drawing import Drawing, draw_pattern
@@ -39,14 +38,13 @@ from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
 
 PORTRAIT_PAIRS, MOST_PAIRS = 12, 50  # that tolerance is measured on
-MAX_GUIDE_YAW = 15  # degrees: in a more turned photo, lengths are not those in a mirror
 
 
 @configured_jax()
 @claims_output()
 def paint(
     *,
-    pattern: str | Path,
+    pattern: str | Path | NamedPattern,
     photo: str | Path | None = None,
     opacity: float | None = None,
     eye_distance: float = USUAL_EYE_DISTANCE,
@@ -62,14 +60,18 @@ def paint(
     preparation = Preparation(detector=detector, skin=skin, aligned=aligned)
     if detector:
         load_detector(detector)  # a wrong file is refused even where no photo needs it
-    named = load_patterns([pattern])[0]  # a run's winners come best first
+    if isinstance(pattern, NamedPattern):
+        named, verdict = pattern, None
+    else:
+        named = load_patterns([pattern])[0]  # a run's winners come best first
+        verdict = find_verdict(user_path(pattern), named)
     opacity = named.opacity if opacity is None else opacity
     require_range("opacity", opacity, 0.01, 1)
     opacity, eye_distance = float(opacity), float(eye_distance)
     overlay, wearer = replace(named.overlay, opacity=opacity), make_wearer(eye_distance)
     paints = choose_paints(named, wearer.skin)
     if not (paints and (drawing := draw_pattern(overlay, paints, wearer)).shapes):
-        raise InputError(f"--pattern {pattern} has no shape on the face that is large enough to paint.")
+        raise InputError(f"--pattern {named.name} has no shape on the face that is large enough to paint.")
     painted, own = None, None
     if photo:
         painted, own = _try_on(user_path(photo), preparation, overlay, paints, eye_distance)
@@ -88,7 +90,7 @@ def paint(
         **describe_models(calibrated),
     }
 
-    folder, verdict = claimed(out), find_verdict(user_path(pattern), named)
+    folder = claimed(out)
     write_json(folder / "results.json", results)
     write_guide(folder, named, drawing, verdict, results)
     note(" ".join([*describe_verdict(verdict, named, opacity), PAPER_GAP]))
@@ -101,14 +103,16 @@ def paint(
         write_guide(folder, named, own, verdict, results)
         note(f"The guide on your own face is {folder / OWN_GUIDE}. It holds your photo, so keep it private.")
     elif photo:
-        note(f"There is no {OWN_GUIDE}: it needs a photo in which you look straight at the camera.")
+        note(
+            f"There is no {OWN_GUIDE}: give a photo in which you look straight at the camera and do not grin."
+        )
     return results
 
 
 def _try_on(
     path: Path, preparation: Preparation, overlay: Overlay, paints: Sequence[Paint], eye_distance: float
 ) -> tuple[Photo, Drawing | None]:
-    """The painted photo, and the drawing on its face unless that is turned too far to measure."""
+    """Returns the painted photo, and the drawing on its face if that face can be measured."""
     preprocessor = FacePreprocessor(preparation, [path])
     photo, face = preprocessor.align(path, least_side=None)
     mesh, skin = preprocessor.mesh_of(face), preprocessor.skin_in(photo, face)
@@ -116,7 +120,7 @@ def _try_on(
         raise InputError(f"The head in {path} is turned too far to paint: give a photo from the front.")
     overlay = overlay if mesh is None else fit_to_mesh(overlay, mesh)
     painted = paint_photo(overlay, photo, skin, face.transform)
-    if mesh is not None and abs(yaw(mesh)) > MAX_GUIDE_YAW:
+    wearer = make_wearer(eye_distance, mesh)
+    if not wearer.can_be_measured:
         return painted, None
-    wearer = photographed(make_wearer(eye_distance, mesh), photo, face.transform, skin)
-    return painted, draw_pattern(overlay, paints, wearer)
+    return painted, draw_pattern(overlay, paints, photographed(wearer, photo, face.transform, skin))

@@ -38,6 +38,7 @@ def test_strokes_are_the_splines_that_opencv_draws_on_both_sides(seed):
         corners = np.round(16 * ((curve + REACH) * scale - 0.5)).astype(np.int32)
         cv2.polylines(canvas, [corners], False, 1, round(width / CROP_MM * scale), shift=4)
     canvas[:, : SIDE // 2] = canvas[:, : SIDE // 2 - 1 : -1]
+    canvas[372:426, 240:320] = 0  # under the nose
     rgba = SPACE.draw(params, *grid(SIDE, REACH), 1 / SIDE)
     ink = rgba[..., 0] < 128
     assert (ink & (canvas > 0)).sum() > 0.9 * (ink | (canvas > 0)).sum()
@@ -58,6 +59,7 @@ def test_each_stroke_is_wide_enough_and_none_lies_on_the_upper_lip_alone(space):
         rgba = space.draw(first, *grid(MASK_SIDE, REACH), 1 / MASK_SIDE)
         ink = (rgba[..., 0] < 128) & (rgba[..., 3] > 0.5) & mean_skin()
         assert ink[elsewhere].sum() > 0.25 * ink.sum() > 0
+        assert not ink[187:210, 122:158].any()  # under the nose
         assert not rgba[space.zones.bare, 3].any()
 
 

@@ -138,7 +138,8 @@ def test_the_drawing_prints_mirrored_and_the_stencil_at_true_size(guided, tmp_pa
     )
 
 
-def test_the_painted_photo_is_upright_at_full_size_and_has_no_location(guided, assets, tmp_path):
+def test_the_painted_photo_is_upright_at_full_size_and_has_no_location(guided, assets, tmp_path, monkeypatch):
+    monkeypatch.setattr("camojax.reports.wearers.GRIN_WIDTH", 2)  # she grins
     upright = Image.fromarray(read_portrait("eileen-collins")[0][:256]).resize((3400, 1700))
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
