@@ -88,7 +88,7 @@ def name_place(point: Float[np.ndarray, "2"]) -> str:
     """The phrase that best trades its distance from the point (u, v) against the trouble of following it."""
     phrases, places, trouble = _phrases()
     errors = np.linalg.norm(places - (point - (0, _PUPILS_V))[None] * CROP_MM, axis=1)
-    return phrases[np.argmin(errors + trouble)]
+    return phrases[np.argmin(errors * np.maximum(errors / 5, 1) + trouble)]  # past 5 mm, errors count more
 
 
 def _clearest(line: Float[np.ndarray, "points 2"], others: np.ndarray) -> Float[np.ndarray, "1 2"]:
