@@ -154,7 +154,7 @@ def test_mirrored_photos_are_found_however_the_detector_aligns_them(data, assets
 def test_an_unusual_layout_is_pointed_out(tmp_path, write_crops):
     write_crops(tmp_path, ["cover.png", "ann/may/1.png", "bob/may/1.png"])
     loose, nested, *_ = load_split(tmp_path, preparation=CROPS).notes
-    assert "beside the people's folders" in loose and "Everything under ann " in nested
+    assert "beside the people's folders" in loose and "taken as that person" in nested and "ann" not in nested
 
 
 def test_the_built_in_portraits(downloads):
