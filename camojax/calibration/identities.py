@@ -26,7 +26,7 @@ from camojax.metrics.thresholds import cross_person_similarities
 from camojax.recognisers.loading import load_recogniser
 from camojax.recognisers.recogniser import Recogniser
 from camojax.recognisers.zoo import ZOO
-from camojax.types import Embeddings, Indices
+from camojax.types import Embeddings, Indices, Json
 
 PARTS = ("search", "choose", "report")
 CHECKER = "opencv-sface"  # stands in for distilled models, which are too weak to judge single photos
@@ -175,7 +175,8 @@ def _changed(split: Split, pairs: Pairs, parts: dict[str, Pairs], what: str, **f
     notes = (*split.notes, f"{what}: {len(names):,}.")  # these go into files for sharing, so they name nobody
     counts = {name: count_pairs(faces, part) for name, part in parts.items()}
     description = split.description | counts | found | {"people": len(np.unique(faces.people))}
-    return replace(split, pairs=pairs, **parts, description=description, notes=notes)
+    changes: Json = {**parts, "pairs": pairs, "description": description, "notes": notes}
+    return replace(split, **changes)
 
 
 def listing(names: Sequence[str]) -> str:

@@ -153,8 +153,8 @@ class Evaluation:
         scores = self.scorer.score(
             models, self.pairs, [named.overlay, random_paint(named, self.pairs, self.seed)]
         )
-        for model, outcomes in zip(scores.models, scores.matched, strict=True):
-            yield Gain(model, named.name, "random", estimate_difference(*outcomes, scores.people))
+        for model, (painted, random) in zip(scores.models, scores.matched, strict=True):
+            yield Gain(model, named.name, "random", estimate_difference(painted, random, scores.people))
 
     def _judge_opacities(self, models: Sequence[CalibratedModel]) -> dict[str, JudgedRates]:
         """Judges the first pattern at each opacity, and lists the cosines."""

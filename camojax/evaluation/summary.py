@@ -218,7 +218,7 @@ def summarise(
             named.opacity,
             [model.name for model in models if named.has_seen(model.name, model.recogniser.digest)],
             {stage: scores.rates(row) for stage, scores in painted.items()},
-            {stage: estimate_rate(s.matched[:, row].any(axis=0), s.people) for stage, s in painted.items()},
+            {stage: estimate_rate(s.matched[:, row].max(axis=0), s.people) for stage, s in painted.items()},
             [split.faces.names[i] for i in pairs.first if split.faces.digests[i] in searched],
             {stage: outcomes(scores, row) for stage, scores in painted.items()},
         )

@@ -46,6 +46,7 @@ class Paintable(Protocol):
     def key(self) -> str: ...
     @property
     def is_finite(self) -> bool: ...
+    def __hash__(self) -> int: ...
     def render(self, u: Any, v: Any, edge: float) -> np.ndarray: ...
 
 
@@ -154,8 +155,9 @@ def make_scene(
 def save_scene(path: Path, scene: Scene) -> None:
     """Writes a scene to a private file."""
     window = [(side.start, side.stop) for side in scene.window]
+    arrays: dict[str, Any] = vars(scene) | scene.exposure._asdict() | {"exposure": (), "window": window}
     with replacing(path, private=True) as temporary:
-        np.savez(temporary, **vars(scene) | scene.exposure._asdict() | {"exposure": (), "window": window})
+        np.savez(temporary, **arrays)
 
 
 def load_scene(path: Path) -> Scene:

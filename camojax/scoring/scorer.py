@@ -1,7 +1,7 @@
 """What every scorer takes and returns. There are two: flat paint, and the judge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Faces, Pairs
 from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.scoring.scenes import Paintable
-from camojax.types import Crops, Indices
+from camojax.types import Crops, Indices, Json
 
 Rows: TypeAlias = Sequence[Paintable | Sequence[Paintable]]  # each is one overlay, or one for each pair
 Operator: TypeAlias = Literal["standard", "determined"]
@@ -41,9 +41,10 @@ class Scores:
     @staticmethod
     def join(parts: Sequence["Scores"]) -> "Scores":
         """Joins the scores of different models on the same rows and pairs."""
-        arrays = zip(*((each.similarities, each.thresholds, each.anchors) for each in parts), strict=True)
+        fields = ("similarities", "thresholds", "anchors")
+        joined: Json = {name: np.concatenate([getattr(each, name) for each in parts]) for name in fields}
         models, lost = [m for each in parts for m in each.models], np.any([p.lost for p in parts], axis=0)
-        return Scores(models, parts[0].people, *map(np.concatenate, arrays), lost, parts[0].turned)
+        return replace(parts[0], models=models, lost=lost, **joined)
 
     def rates(self, row: int = 0, chosen: np.ndarray | slice = slice(None)) -> dict[str, Rate]:
         """Returns each model's recognition rate under one row, on all the pairs or the `chosen` ones."""
