@@ -43,7 +43,7 @@ FEATURES = {
     "the jawline below the corner of the mouth": (26, 117),
     "the jawline level with the mouth": (69, 72),
     "the side of the face level with the tip of the nose": (76, 34),
-    "the side of the face level with the eye": (76, 0),
+    "the side of the face level with the eye": (80, 2),
 }
 _PUPILS_V = -0.031  # their height in a pattern's frame
 _EYE_MM, _EYE_REACH_MM = (33, 0), (18, 7.5)  # the middle of the eye, and half its size with the clearance
@@ -88,7 +88,7 @@ def name_place(point: Float[np.ndarray, "2"]) -> str:
     """The phrase that best trades its distance from the point (u, v) against the trouble of following it."""
     phrases, places, trouble = _phrases()
     errors = np.linalg.norm(places - (point - (0, _PUPILS_V))[None] * CROP_MM, axis=1)
-    return phrases[np.argmin(errors * np.maximum(errors / 5, 1) + trouble)]  # past 5 mm, errors count more
+    return phrases[np.argmin(errors + trouble)]
 
 
 def _clearest(line: Float[np.ndarray, "points 2"], others: np.ndarray) -> Float[np.ndarray, "1 2"]:
