@@ -1,7 +1,7 @@
 """Scores each fold's patterns on the photos that it held out, beside the delivered and published patterns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -15,7 +15,8 @@ from camojax.patterns.storage import NamedPattern
 from camojax.personal.folds import Fold, choose
 from camojax.personal.results import Answer, Recognised
 from camojax.personal.tasks import embed_variants
-from camojax.scoring.scorer import Operator, Rows, Scorer
+from camojax.scoring.operators import NEAR_MISS
+from camojax.scoring.scorer import Operator, Rows, Scorer, Scores
 from camojax.types import Indices
 
 # The share of the way from a threshold up to 1. Among 100 people in LFW, no album's median pair passed 0.73.
@@ -50,11 +51,11 @@ class CrossValidation:
         # A variant is judged as it is delivered, and by the folds' patterns. The worse count stands.
         for number, named in enumerate(own):
             rows[named.name].insert(0, [self.found[fold][number].overlay for fold in of_photo])
-        self.scorer.score(self.models, self.pairs, [r for each in rows.values() for r in each], "determined")
+        self._score([row for each in rows.values() for row in each])  # One batch is quicker than many.
 
         sources, candidates = [None, *fitted], [own[0], *(() if own[1:] else fitted.values())]
         worst = [self._worst(rows[named.name]) for named in candidates]
-        best, picks = choose(self.scorer.score(self.models, self.pairs, worst, "determined"), self.folds)
+        best, picks = choose(self._score(worst), self.folds)
         estimating = [[worst[pick][place] for place, pick in enumerate(picks)], *rows[candidates[best].name]]
         unseen = [rows[candidates[pick].name][0][place] for place, pick in enumerate(picks)]
         tested = [candidates[best] if best else patterns[0] for patterns in self.found]
@@ -84,8 +85,15 @@ class CrossValidation:
         counted = [self._worst(each) for each in (estimating, *(rows[named.name] for named in own[1:]))]
         return [candidates[best], *own[1:]], counted, answer
 
+    def _score(self, rows: Sequence[Row], operator: Operator = "determined") -> Scores:
+        """Scores the rows. As in a study, the determined operator's near miss counts as recognised."""
+        scores = self.scorer.score(self.models, self.pairs, rows, operator)
+        if operator == "standard" or not self.scorer.is_judge:
+            return scores
+        return replace(scores, thresholds=1 - NEAR_MISS * (1 - scores.thresholds))
+
     def _matched(self, row: Row, operator: Operator = "determined") -> Bool[np.ndarray, "models photos"]:
-        return self.scorer.score(self.models, self.pairs, [row], operator).matched[:, 0]
+        return self._score([row], operator).matched[:, 0]
 
     def _worst(self, rows: Sequence[Row]) -> Row:
         """Returns the row under which most photos are recognised."""

@@ -112,6 +112,8 @@ def _notes(answer: Answer) -> Iterator[str]:
         "photo, and was compared with the closest of your other photos. The pattern that was searched on all "
         "of them was judged too, and the worse count stands."
     )
+    if answer.estimate.standard:
+        yield "The first line counts a near miss as recognised, as a study does. The table of rates does not."
     if answer.estimate != answer.compared[answer.recommended]:
         yield (
             f"{answer.recommended} looks better in the comparison than in the first line, which allows for "

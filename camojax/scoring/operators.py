@@ -12,6 +12,7 @@ from camojax.metrics.thresholds import false_accept_threshold
 from camojax.types import CROP
 
 SHIFT, ZOOM = 2.5, 0.06  # crop pixels each way, and a share of the face's size
+NEAR_MISS = 1.09  # A cosine distance up to this many times the threshold's may be the alignment's fault.
 
 
 def alignments_around(transform: Transform) -> list[Transform]:

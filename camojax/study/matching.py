@@ -21,11 +21,10 @@ from camojax.faces.preprocessor import NO_FACE, Preparation
 from camojax.files.hashing import hash_values
 from camojax.metrics.rates import Similarities
 from camojax.recognisers.recogniser import Recogniser
-from camojax.scoring.operators import alignments_around, determined_threshold
+from camojax.scoring.operators import NEAR_MISS, alignments_around, determined_threshold
 from camojax.study.manifest import UNPAINTED, Shot, group
 from camojax.types import CROP, Crops, Indices
 
-NEAR_MISS = 1.09  # A cosine distance up to this many times the threshold's may be the alignment's fault.
 STANDARD_TRIES = 2  # the detector's alignment, and the estimate of the bare face's
 MOST_PROBES, MOST_STRANGERS = 256, 2000  # photos on which the determined operator fits its threshold
 

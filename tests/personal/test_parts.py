@@ -214,3 +214,14 @@ def test_the_next_step_suits_the_outcome_and_always_names_the_guide(given, space
 def test_a_clearly_better_pattern_on_the_ladder_is_named(rival, named):
     compared = {"own": outcome(3), "marks": outcome(7), "bands": outcome(rival)}
     assert ("--pattern bands" in _choice(answer(3, compared=compared, ladder=["marks", "bands"]))) is named
+
+
+@pytest.mark.parametrize(("cosine", "count"), [(0.47, 4), (0.44, 0)])
+def test_a_near_miss_counts_as_recognised_as_in_a_study(cosine, count):
+    scorer, album, patterns = Scripted([]), np.arange(4), [strokes(0)]
+    scorer.score = lambda models, pairs, rows, operator: scores_of(np.full((1, len(rows), 4), cosine))
+    pairs, folds = Pairs(album, np.roll(album, 1), album >= 0, album * 0), make_folds(album, ["tiny0"])
+    answer = CrossValidation([calibrated(0)], pairs, scorer, folds, [patterns] * 4).conclude(
+        patterns, {}, []
+    )[2]
+    assert (answer.estimate.by_any["count"], answer.estimate.standard["count"]) == (count, 0)
