@@ -42,7 +42,7 @@ def latex_table(table: Table) -> str:
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}{marks}}}",
-            rf"\label{{tab:camojax-{table.key}}}",
+            rf"\label{{tab:camojax-{table.key}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'r' * len(table.headings)}}}",
             r"\toprule",
@@ -72,7 +72,9 @@ def _latex_headings(table: Table) -> Iterator[str]:
 def _latex_cell(cell: Cell) -> str:
     text = rf"\textbf{{{latex_text(cell.text)}}}" if cell.bold else latex_text(cell.text)
     text += r"$^\dagger$" if cell.seen else ""
-    return rf"\shortstack[r]{{{text}\\{{\tiny {latex_text(cell.detail)}}}}}" if cell.detail else text
+    # Aligned at its top, so that the rate, and not its interval, is level with the row's labels.
+    stacked = rf"{text}\\[-1ex]\tiny {latex_text(cell.detail)}"
+    return r"\begin{tabular}[t]{@{}r@{}}" + stacked + r"\end{tabular}" if cell.detail else text
 
 
 def write_tables(folder: Path, tables: Iterable[Table]) -> None:
