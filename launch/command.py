@@ -51,7 +51,8 @@ def run(
         CLAIMED.set(folders := list[Path]())
         with raising_on_interrupt():
             workflow(**given)
-        if folders:
+        # Later calls of `generate` only add to its folder, so the first call's flags stay.
+        if folders and not (command == "generate" and (folders[0] / FLAGFILE).exists()):
             _write_flagfile(folders[0] / FLAGFILE, command, known, given)
     except (InputError, flags.Error) as error:
         return _fail(str(error), 2)

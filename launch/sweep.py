@@ -22,20 +22,18 @@ FLAGS = {
     "variants": Flag(INTEGER, "For one person: that many patterns that are unlike each other."),
     "objective": Flag(TEXT, "`ensemble`: one pattern against all models. `each`: restarts on each model."),
     "realism": Flag(
-        TEXT, "`camera` (a 3D face, a hand and a camera) or `flat`. Default: camera if faces have meshes."
+        TEXT, "`camera` (a 3D face, hand and lens; the default for faces with meshes) or `flat`."
     ),
     "restarts": Flag(
-        INTEGER, "Starting points. Default: 64 for bands, and fewer for shapes. Later rounds scale with it."
+        INTEGER, "Starting points of the first round. Default: 64 for bands, and fewer for shapes."
     ),
     "steps": Flag(INTEGER, "Steps of a restart that lasts through every round."),
     "batch": Flag(INTEGER, "Faces in a step of the last round. Earlier rounds scale with it."),
     "models_per_step": Flag(
-        INTEGER, "How many models each step uses, in turn. Default: 2 for `quick` bands, 1 for regions."
+        INTEGER, "Models in each step, in turn. Default: 2 for `quick` bands, 1 for shapes."
     ),
     "learning_rate": Flag(NUMBER, "Of the first round, as a share of each number's range."),
-    "focus": Flag(
-        NUMBER, "How much gradients favour faces and models that still match. Default: 3; `paper` has 0."
-    ),
+    "focus": Flag(NUMBER, "How much gradients favour what still matches. Default: 3; `paper` has 0."),
     "darkest": Flag(
         NUMBER, "Search on only this share of the faces: those with the darkest skin. Default: 1."
     ),
@@ -45,9 +43,7 @@ FLAGS = {
         "A list that has either, or that comes with --held_out, compares its families on one budget.",
     ),
     "strokes": Flag(INTEGER, "For strokes: how many lie on each side of the face. Default: 8."),
-    "base": Flag(
-        TEXT, "For strokes: the paint under them, or `none`. Default: `auto`, the palette's lightest paint."
-    ),
+    "base": Flag(TEXT, "The paint under strokes, or `none`. Default: `auto`, the palette's lightest."),
     "slants": Flag(TEXT, "`any`, or `diagonal`, the default of `quick` on flat paint."),
     "colours": Flag(
         INTEGER, "How many. Default: 3 for bands, or 6 with `camera`; 3 for regions; 1 for strokes."
