@@ -2,6 +2,7 @@
 
 Writes benchmark.json, a table and a plot. Without the `benchmark` extra it times our side alone.
 Scaling, time_to_quality and without_gradients use the first of --models, and the rest use them all.
+The part families judges searches in each of --families, by gradients and by CMA-ES, at one opacity.
 The part step times the sweep's step beside the same step in a plain `lax.scan`.
 The part embed times forward passes beside onnxruntime.
 The part transfer searches without each model in turn, and scores the pattern on it.
@@ -15,7 +16,7 @@ from launch import shared_flags as shared
 from launch import sweep
 from launch.command import INTEGER, LIST, NUMBER, SWITCH, Flag, run
 
-SEARCH_FLAGS = ("preset", "families", "colours", "coverage", "opacity", "steps", "models_per_step")
+SEARCH_FLAGS = ("preset", "colours", "coverage", "opacity", "steps", "models_per_step")
 FLAGS = {
     "faces": shared.FACES,
     "models": shared.MODELS,
@@ -23,12 +24,18 @@ FLAGS = {
     "parts": Flag(
         LIST,
         "Default: scaling,equal_work,time_to_quality,time_to_judged_quality,without_gradients. "
-        "Also: step, transfer, embed, compile_for_gpu, whole_run.",
+        "Also: families, step, transfer, embed, compile_for_gpu, whole_run.",
     ),
     **{name: sweep.FLAGS[name] for name in SEARCH_FLAGS},
-    "made_up": Flag(LIST, "Zoo networks to time with made-up weights, or `none`. Default: ir50,transface."),
+    "families": Flag(
+        LIST,
+        "Several, such as chevrons,regions,strokes, are compared in the part families, which is then "
+        "the only default part unless all are bands. "
+        "Other parts search all the bands together, or else the first family.",
+    ),
+    "made_up": Flag(LIST, "Zoo networks to time with random weights, or `none`. Default: ir50,transface."),
     "repeats": Flag(
-        INTEGER, "Of each timing, and seeds of the judged race and without_gradients. Default: 3."
+        INTEGER, "Of each timing, and seeds of the judged race, families and without_gradients. Default: 3."
     ),
     "seconds": Flag(NUMBER, "The least that one timing of equal work lasts. Default: 4."),
     "seeds": Flag(INTEGER, "Of each search, for time_to_quality. Default: 9."),

@@ -11,7 +11,9 @@ from launch.command import LIST, NUMBER, TEXT, Flag, run
 
 FLAGS = {
     "pattern": shared.PATTERN,
-    "photo": Flag(TEXT, "A photo of you from the front, not grinning, to draw on. Copies carry no EXIF data."),
+    "photo": Flag(
+        TEXT, "A photo of you from the front, not grinning, to draw on. Copies carry no EXIF data."
+    ),
     "out": shared.OUT,
     "eye_distance": Flag(NUMBER, "Millimetres between the wearer's pupils. Default: 63."),
     "opacity": Flag(NUMBER, "How much of the skin's colour the paint replaces. Default: as it was searched."),

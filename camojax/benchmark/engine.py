@@ -4,46 +4,96 @@ import math
 import tempfile
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, SingleDeviceSharding
 
-from camojax.benchmark.timing import MIB, Job, Spread, rate, spread, watching_memory
+from camojax.benchmark.timing import MIB, Job, Spread, rate, seconds, spread, watching_memory
 from camojax.devices import AXIS, Devices
 from camojax.ops.platforms import on_cpu
+from camojax.patterns.overlay import Overlay
+from camojax.patterns.space import take
 from camojax.program_cache import load_trace, program_cache
 from camojax.runtime.autotune import autotune
 from camojax.runtime.gradients import Gradients
 from camojax.runtime.hoisting import hoisted_kernel
-from camojax.runtime.populations import Runner, init_populations, run_populations
+from camojax.runtime.populations import (
+    PopulationState,
+    Runner,
+    count_evaluations,
+    init_populations,
+    run_populations,
+    standings,
+)
 from camojax.runtime.schedule import Round
 from camojax.runtime.task import Task
-from camojax.types import CROP
+from camojax.types import CROP, Params
 
 RESTART_COUNTS = (1, 4, 16, 64, 256, 1024)
 SMALLEST_CALL = 256  # evaluations, as in each of quick's first rounds
 _MATRIX_SIDE = {True: 1024, False: 8192}  # on a CPU, and elsewhere
 
 
+class Snapshot(NamedTuple):
+    """What a search has cost so far, and its leading pattern, which has yet to be finalised."""
+
+    seconds: float
+    evaluations: int
+    pattern: Overlay
+
+    @staticmethod
+    def of(task: Task, seconds: float, evaluations: int, params: Params) -> "Snapshot":
+        """Takes a pattern in the space of the task's first population."""
+        pattern = Overlay(task.populations[0].space, params, task.opacity, task.schedule.method == "paper")
+        return Snapshot(seconds, evaluations, pattern)
+
+
 @dataclass(frozen=True)
 class Engine:
-    """A task on the devices. Its rates are for one with a single model."""
+    """A task on the devices."""
 
     task: Task
     devices: Devices
-    in_bfloat16: Collection[str]
+    in_bfloat16: Collection[str]  # the names of the models that are searched in that precision
 
     @staticmethod
-    def start(task: Task, chunk: int | None, precision: str) -> "Engine":
-        """All that a sweep does before its first step: it checks the precision, and compiles."""
+    def tuned(task: Task, chunk: int | None, precision: str) -> "Engine":
+        """Chooses the chunk and checks the precision, as a sweep does."""
         tuning = autotune(task, chunk, precision)
-        engine = Engine(task, Devices.every(tuning.chunk), tuning.bfloat16)
-        engine.step(engine.devices.mesh.size, 1)
-        return engine
+        return Engine(task, Devices.every(tuning.chunk), tuning.bfloat16)
+
+    def search(self, task: Task) -> list[PopulationState]:
+        """Runs a task's whole schedule."""
+        deque(
+            run_populations(task, states := init_populations(task), self.devices, self.in_bfloat16), maxlen=0
+        )
+        return states
+
+    def warm_up(self, task: Task) -> None:
+        """Takes one step of each round, which compiles every program of the search."""
+        schedule = replace(
+            task.schedule, rounds=tuple(each._replace(steps=1) for each in task.schedule.rounds)
+        )
+        self.search(replace(task, schedule=schedule, optimiser=task.optimiser_for(task.populations[0].space)))
+
+    def snapshots(self, task: Task) -> Iterator[Snapshot]:
+        """Runs a task step by step. Its clock stands still while it compiles, and while the caller looks."""
+        self.warm_up(task)
+        spent, counted, resumed = 0.0, 0, time.perf_counter()
+        states = init_populations(task)
+        for _ in run_populations(task, states, self.devices, self.in_bfloat16, seconds=0):
+            if (evaluations := count_evaluations(task, states)) > counted:
+                jax.block_until_ready(jax.live_arrays())  # or queued work would run off the clock
+                spent, counted = spent + time.perf_counter() - resumed, evaluations
+                leader = take(states[0].found, standings(task, states[0], int(states[0].done))[0])
+                yield Snapshot.of(task, spent, evaluations, jax.tree.map(np.copy, leader))
+                resumed = time.perf_counter()
 
     def step(self, restarts: int, faces: int, steps: int = 1) -> Job:
         """Returns a job that takes steps of every restart, as a search's round does."""
@@ -58,21 +108,16 @@ class Engine:
             deque(runner.run(), maxlen=0)
 
         run()  # so that no timing includes compiling
-        return Job(run, restarts * faces * steps)
+        return Job(run, restarts * faces * steps * task.models_per_step[0])
 
-    def steady(self, least_seconds: float) -> Job:
-        """Returns a job of about that long, and no smaller than a search's round."""
-        restarts, chunk = 4 * self.devices.mesh.size, self.devices.chunk
-        wanted = rate(self.step(restarts, chunk)) * least_seconds
-        return self.step(restarts, chunk, math.ceil(max(wanted, SMALLEST_CALL) / (restarts * chunk)))
-
-    def search(self) -> None:
-        """Runs the task's whole schedule."""
-        states = init_populations(self.task)
-        deque(run_populations(self.task, states, self.devices, self.in_bfloat16), maxlen=0)
+    def steady(self, least_seconds: float, restarts: int = 0, faces: int = 0) -> Job:
+        """Returns a job of about that long, and no smaller than a round. By default it fills the devices."""
+        restarts, faces = restarts or 4 * self.devices.mesh.size, faces or self.devices.chunk
+        wanted = rate(one := self.step(restarts, faces)) * least_seconds
+        return self.step(restarts, faces, math.ceil(max(wanted, SMALLEST_CALL) / one.evaluations))
 
     def operations(self) -> float:
-        """Floating-point, in one evaluation. With frozen weights the way back costs what the way out does."""
+        """Counts the floating-point operations of one evaluation as twice those of a forward pass."""
         recogniser = self.task.populations[0].models[0].recogniser
         host = SingleDeviceSharding(jax.devices("cpu")[0])  # other backends count only what they compile
         one, two = (
@@ -86,7 +131,7 @@ class Engine:
         return 2 * (two - one)
 
     def matmul(self) -> Job:
-        """Large matrix products on every device, in the search's precision. Its unit is operations."""
+        """Returns a job of large matrix products in the search's precision. It counts operations."""
         side, kind = _MATRIX_SIDE[on_cpu()], jnp.bfloat16 if self.in_bfloat16 else jnp.float32
         matrices = [
             jax.device_put(np.ones((side, side), kind), device) for device in self.devices.mesh.devices
@@ -99,7 +144,7 @@ class Engine:
         return Job(multiply, 4 * len(matrices) * 2 * side**3)
 
     def without_recogniser(self) -> "Engine":
-        """The same search on a network that does next to nothing: painting, Adam and the host remain."""
+        """Returns the same search on a network that costs nothing. Painting, Adam and the host remain."""
         population = self.task.populations[0]
         (target,) = population.models
         recogniser = replace(target.recogniser, network=_one_row, weights={})
@@ -121,15 +166,20 @@ def forget_programs() -> None:
     hoisted_kernel.cache_clear()
 
 
-def time_starts(task: Task, chunk: int | None, precision: str) -> tuple[Engine, dict[str, float]]:
-    """With nothing compiled, and again with JAX's persistent cache filled."""
+def time_starts(
+    make_task: Callable[[], Task], chunk: int | None, precision: str
+) -> tuple[Engine, dict[str, float]]:
+    """Times all that a search pays only once, with a "cold" cache of programs and with a "warm" one."""
+    make_task()  # so that the faces' embeddings are cached both times
     times = {}
     with tempfile.TemporaryDirectory() as folder, program_cache(folder):
         for cache in ("cold", "warm"):
             forget_programs()
             began = time.perf_counter()
-            engine = Engine.start(task, chunk, precision)
-            times[cache] = time.perf_counter() - began
+            engine = Engine.tuned(task := make_task(), chunk, precision)
+            engine.warm_up(task)
+            first = time.perf_counter() - began
+            times[cache] = max(first - seconds(partial(engine.warm_up, task)), 0)  # less the steps themselves
     return engine, times
 
 
@@ -143,7 +193,7 @@ class Scaled:
 
 
 def measure_scaling(engine: Engine, repeats: int) -> dict[str, dict[int, Scaled]]:
-    """Rates and memory by restarts, on every device; and rates by devices."""
+    """Measures the rate and memory for each number of restarts, and the rate for each number of devices."""
     every = engine.devices.mesh.devices
     a_call = max(SMALLEST_CALL, len(every) * engine.devices.chunk)
     by_restarts, by_devices = {}, {}

@@ -1,17 +1,16 @@
-"""Gradient evaluations a second on one model: ours, and each form of the PyTorch baseline."""
+"""Gradient evaluations a second on one model, for us and for PyTorch. Both paint the same flat bands."""
 
 import statistics
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 import numpy as np
 
 from camojax.benchmark.engine import Engine
-from camojax.benchmark.timing import Job, Spread, rates_in_turn, seconds, spread
+from camojax.benchmark.timing import Job, Spread, rate, rates_in_turn, seconds, spread
 from camojax.console import note
-from camojax.runtime.schedule import SCHEDULES
+from camojax.runtime.task import Task
 from camojax.types import Json
 
 RIVALS = ("plain", "tuned_float32", "tuned")
@@ -29,7 +28,7 @@ class EqualWork:
     share_of_peak: float
     outside_recogniser: float  # as a share of a search's time
     compile: dict[str, float]  # seconds, with a "cold" and a "warm" cache
-    made_up: bool
+    random_init: bool  # the model has untrained weights
     plain: Spread | None = None
     tuned_float32: Spread | None = None
     tuned: Spread | None = None
@@ -44,7 +43,7 @@ def measure_equal_work(
     engine: Engine, starts: dict[str, float], repeats: int, least_seconds: float
 ) -> EqualWork:
     """Times our search and each baseline in turn. `starts` are the engine's seconds to start."""
-    jobs, forms = _baselines(engine)
+    jobs, forms = _baselines(engine.task, tuned=True, half=bool(engine.in_bfloat16))
     # Where the fastest form is a float32 one, it is timed once and listed twice.
     distinct = {name: job for name, job in jobs.items() if name == "tuned" or job is not jobs["tuned"]}
     jobs = {"ours": engine.steady(least_seconds), **distinct, "matmul": engine.matmul()}
@@ -66,46 +65,42 @@ def measure_equal_work(
         share_of_peak=ours * operations / peak,
         outside_recogniser=_share_outside(engine, ours),
         compile=starts,
-        made_up=engine.task.populations[0].models[0].recogniser.random_init,
+        random_init=engine.task.populations[0].models[0].recogniser.random_init,
         ratio=ratios["tuned"].median if ratios else None,
         ratios=ratios,
         **sides | forms,
     )
 
 
-def plain_and_our_rates(engine: Engine) -> dict[str, float]:
-    """Evaluations a second in the paper's own steps: "ours", and "plain" if PyTorch can run the model."""
-    jobs = {"ours": engine.step(1, SCHEDULES["paper"].rounds[0].faces)}
-    if find_spec("torch"):
-        from camojax.benchmark.baseline.forms import NoTwin
-        from camojax.benchmark.baseline.tuning import plain_job
-
-        with suppress(NoTwin):
-            jobs["plain"] = plain_job(engine.task)
-    return {side: statistics.median(rates) for side, rates in rates_in_turn(jobs, 3, 0).items()}
+def plain_rate(task: Task) -> float:
+    """Returns plain PyTorch's evaluations a second on a task's first model, or 0 if it cannot run that."""
+    jobs, _ = _baselines(task)
+    return statistics.median(rate(jobs["plain"]) for _ in range(3)) if jobs else 0
 
 
 def geometric_means(works: Iterable[EqualWork]) -> dict[str, float] | None:
-    """Of the median ratios to each form of the baseline, over the models that have one."""
+    """Averages the median ratio to each form of the baseline, over the models that have one."""
     medians = [[work.ratios[side].median for side in RIVALS] for work in works if work.ratios]
     return dict(zip(RIVALS, map(statistics.geometric_mean, zip(*medians, strict=True)), strict=False)) or None
 
 
 def _share_outside(engine: Engine, steady_rate: float) -> float:
-    """Of a whole search: its time with the recogniser taken out, over its time with it."""
+    """Returns the share of a whole search's time that would remain if the recogniser cost nothing."""
     idle = engine.without_recogniser()
-    idle.search()
-    return seconds(idle.search) * steady_rate / idle.task.schedule.evaluations
+    inside = engine.task.evaluations * max(1 / steady_rate - 1 / rate(idle.steady(0)), 0)
+    idle.warm_up(idle.task)
+    outside = seconds(lambda: idle.search(idle.task))
+    return outside / (outside + inside)
 
 
-def _baselines(engine: Engine) -> tuple[dict[str, Job], Json]:
+def _baselines(task: Task, tuned: bool = False, half: bool = False) -> tuple[dict[str, Job], Json]:
     if not find_spec("torch"):
         return {}, {"no_baseline": "PyTorch is not installed: pip install torch evosax"}
     from camojax.benchmark.baseline.forms import NoTwin
-    from camojax.benchmark.baseline.tuning import tune
+    from camojax.benchmark.baseline.tuning import plain_job, tune
 
     try:
-        return tune(engine.task, half=bool(engine.in_bfloat16))
+        return tune(task, half) if tuned else ({"plain": plain_job(task)}, {})
     except NoTwin as reason:
         note(f"Timing our side alone, since {reason}.")
         return {}, {"no_baseline": str(reason)}

@@ -1,110 +1,181 @@
-"""Time to quality: the paper's method, then each of our changes to it in turn."""
+"""Follows searches over time: how good a pattern each one holds, and how soon it reaches a goal."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
-from camojax.benchmark.equal_work import EqualWork
-from camojax.benchmark.race import Race, Snapshot, in_turn
+from scipy import stats
+
+from camojax.benchmark.engine import Engine, Snapshot, time_starts
+from camojax.benchmark.flags import BenchmarkFlags
 from camojax.benchmark.timing import Spread, spread
-from camojax.console import progress
-from camojax.patterns.bands import Bands
+from camojax.calibration.models import CalibratedModel, spread_over
+from camojax.faces.collection import Split
+from camojax.patterns.overlay import Overlay
 from camojax.runtime.task import Task
-from camojax.types import Json
+from camojax.scoring.ranking import RANKING_PAIRS
+from camojax.scoring.scorer import Scorer
+from camojax.sweep.config import SweepFlags
+from camojax.sweep.tasks import make_task
 
-FEW_RESTARTS = 8
-MOST_ATTEMPTS = 8  # of the search with few restarts, which makes the evaluations of one with many
+DEADLINES = (10, 60, 600)  # seconds after which the rate that a search holds is reported
+FIRST_LOOK = 128  # evaluations before a search's pattern is first judged
+LEAST_GAIN = 0.01  # restarts stop when `--patience` of them in a row have gained less
+HOPELESS = 1e-3  # the chance that a pattern at a bound is turned away on a part of the pairs
+
+Searches: TypeAlias = Iterable[Iterable[Snapshot]]  # that run one after another
+Starts: TypeAlias = dict[str, float]  # the seconds before a first step, with a "cold" and a "warm" cache
+
+
+class Point(NamedTuple):
+    """The rate of the pattern that a search held, and what it had cost by then."""
+
+    seconds: float  # with a warm start
+    evaluations: float
+    rate: float
+
+
+NEVER = Point(math.inf, math.inf, math.inf)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """What one search spent to reach the goal, over the seeds."""
+    """What one method achieved, over the seeds."""
 
-    never: int  # seeds that did not reach it
-    evaluations: Spread
-    searching: Spread  # seconds
-    cold: Spread  # the same with the start, from an empty compile cache
+    curves: list[list[Point]]
+    start: Starts
+    rates_after: dict[str, dict[int, Spread]]  # by cache, then by deadline. Never means no pattern yet
+    best: Spread  # the rate at the end of each curve
+    never: int  # how many seeds did not reach the goal
+    evaluations: Spread  # to reach the goal, as are the next three
+    searching: Spread  # seconds, without the start
+    cold: Spread
     warm: Spread
-    estimated: bool = False  # from its evaluations and its rate, without running it
-    ratios: dict[str, float | None] = field(
-        default_factory=dict
-    )  # the baseline's time over this, cold and warm
+    estimated: bool  # its seconds were worked out from its evaluations
+    cold_ratio: float | None = None  # the baseline's median seconds to the goal, over this method's
+    warm_ratio: float | None = None
+
+
+class Runs(NamedTuple):
+    """One method's curve for each seed."""
+
+    curves: list[list[Point]]
+    start: Starts
+    estimated: bool = False
+
+    def summarise(self, goal: float) -> Stage:
+        """Reads the time to the goal, and the rate at each deadline, off the curves."""
+        arrivals = [next((point for point in curve if point.rate <= goal), NEVER) for curve in self.curves]
+
+        def held(seconds: float) -> Spread:
+            so_far = ([NEVER, *(p for p in curve if p.seconds <= seconds)] for curve in self.curves)
+            return spread([points[-1].rate for points in so_far])
+
+        delays = {cache: start - self.start["warm"] for cache, start in self.start.items()}
+        return Stage(
+            self.curves,
+            self.start,
+            {cache: {each: held(each - delay) for each in DEADLINES} for cache, delay in delays.items()},
+            held(math.inf),
+            arrivals.count(NEVER),
+            spread([point.evaluations for point in arrivals]),
+            spread([point.seconds - self.start["warm"] for point in arrivals]),
+            spread([point.seconds + delays["cold"] for point in arrivals]),
+            spread([point.seconds for point in arrivals]),
+            self.estimated,
+        )
 
 
 @dataclass(frozen=True)
 class TimeToQuality:
-    """The race on one model. The ratios are those of our search, and need PyTorch."""
+    """Runs searches on some models, and scores their patterns on the validation people, off the clock."""
 
-    model: str
-    goal: float
-    seeds: int
-    learning_rate: float  # of the paper's method
-    stages: dict[str, Stage]
-    ratio: float | None = None
-    warm_ratio: float | None = None
+    models: Sequence[CalibratedModel]
+    split: Split
+    scorer: Scorer
+    flags: BenchmarkFlags
 
+    @property
+    def seeds(self) -> range:
+        """The seeds of each method. The judge is slow, so it gets fewer."""
+        return range(self.flags.repeats if self.scorer.is_judge else self.flags.seeds)
 
-def measure_time_to_quality(
-    race: Race, seeds: int, learning_rate: float, flags: Json, work: EqualWork, run_baseline: bool
-) -> TimeToQuality:
-    """`work` is what equal work measured on the same model. `flags` are for our search alone."""
+    def task(self, search: SweepFlags, seed: int = 0) -> Task:
+        """Returns the search that a sweep with these flags would run."""
+        return make_task(replace(search, seed=seed).resolve(), self.models, self.split)
 
-    def from_uniform_starts(seed: int) -> Task:
-        task = race.task(seed=seed, slants="any")
-        (population,) = task.populations
-        return replace(task, populations=[replace(population, space=Bands(uniform_init=True))])
+    def start(self, make: Callable[[], Task]) -> tuple[Engine, Starts]:
+        """Times the start of a task, with the benchmark's chunk and precision."""
+        return time_starts(make, self.flags.sweep.chunk, self.flags.sweep.precision)
 
-    def few(seed: int) -> Iterator[Task]:
-        first = seed * MOST_ATTEMPTS
-        return (
-            race.task(**flags | {"restarts": FEW_RESTARTS, "seed": first + n}) for n in range(MOST_ATTEMPTS)
+    def run(self, tasks: Callable[[int], Iterable[Task]]) -> Runs:
+        """Follows our engine through each seed's tasks."""
+        engine, start = self.start(lambda: next(iter(tasks(0))))
+        return self.follow(lambda seed: map(engine.snapshots, tasks(seed)), start)
+
+    def follow(self, searches: Callable[[int], Searches], start: Starts, estimated: bool = False) -> Runs:
+        """Follows each seed's searches: under the judge to their end, and on flat paint to `--goal`."""
+        curve = self._to_the_end if self.scorer.is_judge else self._to_the_goal
+        return Runs([curve(searches(seed), start) for seed in self.seeds], start, estimated)
+
+    def rate(self, pattern: Overlay, bound: float = 1) -> float:
+        """Returns the mean rate over the models. It stops at a few pairs if they show it above `bound`."""
+        pairs, finished = (
+            self.split.choose.matching,
+            replace(pattern, params=pattern.space.finalise(pattern.params)),
         )
+        total = min(len(pairs.first), RANKING_PAIRS[-1])
+        for size in (*(size for size in (16, *RANKING_PAIRS) if size < total and bound < 1), total):
+            rate = float(self.scorer.score(self.models, spread_over(pairs, size), [finished]).matched.mean())
+            chance = stats.hypergeom.sf(round(rate * size) - 1, total, int(bound * total), size)
+            if rate > bound and chance < HOPELESS:
+                break
+        return rate
 
-    entrants = {
-        "faster_steps": lambda seed: race.paper_tasks(seed, learning_rate),
-        "halving": lambda seed: [from_uniform_starts(seed)],
-        "narrow_starts": lambda seed: [race.task(**flags, seed=seed)],
-        "few_restarts": few,
-    }
-    stages = {
-        name: _stage(race, name, [map(race.snapshots, tasks(seed)) for seed in range(seeds)], work.compile)
-        for name, tasks in entrants.items()
-    }
-    result = TimeToQuality(race.models[0].name, race.goal, seeds, learning_rate, stages)
-    if not (work.plain and work.plain.median):
-        return result
-    if run_baseline:
-        searches = [_in_torch(race.paper_tasks(seed, learning_rate)) for seed in range(seeds)]
-        baseline = _stage(race, "baseline", searches, {"cold": 0.0, "warm": 0.0})
-    else:
-        counted = stages["faster_steps"]
-        times = spread([(count or math.inf) / work.plain.median for count in counted.evaluations.each])
-        baseline = replace(counted, searching=times, cold=times, warm=times, estimated=True)
-    stages = {"baseline": baseline} | stages
-    for name, stage in stages.items():
-        pairs = {"cold": (baseline.cold, stage.cold), "warm": (baseline.warm, stage.warm)}
-        ratios = {cache: a.median and b.median and a.median / b.median for cache, (a, b) in pairs.items()}
-        stages[name] = replace(stage, ratios=ratios)
-    ours = stages["narrow_starts"].ratios
-    return replace(result, stages=stages, ratio=ours["cold"], warm_ratio=ours["warm"])
+    def _to_the_goal(self, searches: Searches, start: Starts) -> list[Point]:
+        """Scores every step. The curve has only the first that reaches the goal, if any does."""
+        point = Point(start["warm"], 0, 1)
+        for snapshots in searches:
+            before = point
+            for snapshot in snapshots:
+                point = _after(before, snapshot, self.rate(snapshot.pattern, self.flags.goal))
+                if point.rate <= self.flags.goal:
+                    return [point]
+        return []
 
-
-def _stage(
-    race: Race, name: str, seeds: list[Iterator[Iterable[Snapshot]]], start: dict[str, float]
-) -> Stage:
-    arrivals = []
-    with progress(f"Time to quality, {name.replace('_', ' ')}", len(seeds)) as advance:
-        for searches in seeds:
-            arrivals.append(race.first_at_goal(in_turn(searches)))
-            advance(1)
-    times = [snapshot.seconds if snapshot else math.inf for snapshot in arrivals]
-    evaluations = spread([snapshot.evaluations if snapshot else math.inf for snapshot in arrivals])
-    cold, warm = (spread([start[cache] + time for time in times]) for cache in ("cold", "warm"))
-    return Stage(arrivals.count(None), evaluations, spread(times), cold, warm)
+    def _to_the_end(self, searches: Searches, start: Starts) -> list[Point]:
+        """Keeps the best result until it stops falling. A new best is also scored on its way there."""
+        curve, results, before = list[Point](), list[float](), Point(start["warm"], 0, 1)
+        patience = max(self.flags.patience, 2 * len(self.models))  # each model and family gets a restart
+        for snapshots in searches:
+            searched = before.seconds - start["warm"]
+            deadlines = [each - seconds - searched for each in DEADLINES for seconds in start.values()]
+            *earlier, last = thinned(snapshots, deadlines)
+            results.append(self.rate(last.pattern, before.rate))
+            for snapshot in earlier if results[-1] <= before.rate else ():
+                curve.append(
+                    _after(before, snapshot, min(before.rate, self.rate(snapshot.pattern, before.rate)))
+                )
+            curve.append(before := _after(before, last, min(results)))
+            if min(results[:-patience], default=math.inf) < min(results) + LEAST_GAIN:
+                break
+        return curve
 
 
-def _in_torch(tasks: Iterable[Task]) -> Iterator[Iterable[Snapshot]]:
-    from camojax.benchmark.baseline.forms import Form
-    from camojax.benchmark.baseline.search import Baseline
+def thinned(snapshots: Iterable[Snapshot], deadlines: Sequence[float]) -> Iterator[Snapshot]:
+    """Keeps those at which the evaluations have doubled, the last before each deadline, and the very last."""
+    due, passed_over = FIRST_LOOK, None
+    for snapshot in snapshots:
+        if passed_over and any(passed_over.seconds <= each < snapshot.seconds for each in deadlines):
+            yield passed_over
+        passed_over = snapshot
+        if snapshot.evaluations >= due:
+            due, passed_over = 2 * snapshot.evaluations, None
+            yield snapshot
+    if passed_over:
+        yield passed_over
 
-    return (Baseline(task, Form()).snapshots() for task in tasks)
+
+def _after(before: Point, snapshot: Snapshot, rate: float) -> Point:
+    return Point(before.seconds + snapshot.seconds, before.evaluations + snapshot.evaluations, rate)

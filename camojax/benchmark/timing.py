@@ -15,6 +15,8 @@ MIB = 2**20
 
 
 class Job(NamedTuple):
+    """Work to be timed, and how much it does."""
+
     run: Callable[[], object]  # returns when the work is done
     evaluations: int
 
@@ -30,14 +32,14 @@ class Spread:
 
 
 def seconds(action: Callable[[], object]) -> float:
-    """The wall time of one call."""
+    """Returns the wall time of one call."""
     started = time.perf_counter()
     action()
     return time.perf_counter() - started
 
 
 def rate(job: Job, least_seconds: float = 0) -> float:
-    """Evaluations a second, over as many runs as fill `least_seconds`."""
+    """Returns evaluations a second, over as many runs as fill `least_seconds`."""
     times = [seconds(job.run)]
     while sum(times) < least_seconds:
         times.append(seconds(job.run))

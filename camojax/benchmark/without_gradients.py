@@ -5,7 +5,7 @@ A gradient evaluation does the arithmetic of two forward passes, so they get two
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -14,18 +14,18 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from camojax.benchmark.race import Race, Snapshot
+from camojax.benchmark.engine import Engine, Snapshot
+from camojax.benchmark.time_to_quality import TimeToQuality
 from camojax.benchmark.timing import Spread, spread
-from camojax.console import progress
+from camojax.console import note
 from camojax.patterns.bands import MAX_WIDTH, MIN_WIDTH, Bands
-from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import Pattern
 from camojax.patterns.space import take
 from camojax.runtime.gradients import Gradients
 from camojax.runtime.task import Task
 from camojax.search.algorithm import trainable, with_trainable
 from camojax.search.halving import successive_halving
-from camojax.types import Indices, Json, Params
+from camojax.types import Indices, Params
 
 POPULATION, FACES = 16, 8  # of a generation
 FIRST_STEP = 0.3  # of CMA-ES, as a share of each number's range
@@ -33,34 +33,29 @@ FIRST_STEP = 0.3  # of CMA-ES, as a share of each number's range
 
 @dataclass(frozen=True)
 class WithoutGradients:
+    """The rate that each method ends at, for the same cost."""
+
     forward_passes: int  # that each method may spend
     rates: dict[str, Spread]  # by method, on the validation people
 
 
-def compare_without_gradients(race: Race, seeds: int, flags: Json) -> WithoutGradients:
-    """Runs each method once for each seed. `flags` are those of our search."""
-    methods: dict[str, Callable[[Race, Task], Iterable[Snapshot]]] = {
-        "ours": Race.snapshots,
-        "random": _at_random,
-    }
-    methods |= {"cma_es": by_cma_es} if find_spec("evosax") else {}
-    rates: dict[str, list[float]] = {name: [] for name in methods}
-    with progress("Searching without gradients", seeds * len(methods)) as advance:
-        for seed in range(seeds):
-            task = race.task(**flags, seed=seed)
-            for name, method in methods.items():
-                *_, last = method(race, task)
-                rates[name].append(race.rate(last.pattern))
-                advance(1)
-    return WithoutGradients(2 * task.schedule.evaluations, {k: spread(v) for k, v in rates.items()})
+def compare_without_gradients(race: TimeToQuality, engine: Engine) -> WithoutGradients:
+    """Runs each method once for each of `--repeats` seeds."""
+    methods = {"ours": engine.snapshots, "random": partial(_at_random, engine)}
+    methods |= {"cma_es": partial(by_cma_es, engine)} if find_spec("evosax") else {}
+    tasks, rates = [race.task(race.flags.search, seed) for seed in range(race.flags.repeats)], {}
+    for name, method in methods.items():
+        note(f"With and without gradients: {name}.")
+        rates[name] = spread([race.rate([*method(task)][-1].pattern) for task in tasks])
+    return WithoutGradients(2 * engine.task.schedule.evaluations, rates)
 
 
 class _Losses:
     """The search's own losses, for a batch of patterns on the next few faces. Gradients are thrown away."""
 
-    def __init__(self, race: Race, task: Task) -> None:
+    def __init__(self, engine: Engine, task: Task) -> None:
         self.task, self.space = task, task.populations[0].space
-        self._evaluate = Gradients(task, task.populations[0], race.devices, race.in_bfloat16)
+        self._evaluate = Gradients(task, task.populations[0], engine.devices, engine.in_bfloat16)
         self._calls = self._faces = self._passes = 0
         self._seconds = 0.0
 
@@ -74,14 +69,13 @@ class _Losses:
         return scores.loss
 
     def snapshot(self, params: Params) -> Snapshot:
-        """A pattern, at half the cost so far."""
-        overlay = Overlay(self.space, self.space.finalise(params), self.task.opacity)
-        return Snapshot(self._seconds / 2, self._passes // 2, overlay)
+        """Returns a pattern at half of the cost so far, since the gradients were not needed."""
+        return Snapshot.of(self.task, self._seconds / 2, self._passes // 2, params)
 
 
-def _at_random(race: Race, task: Task) -> Iterator[Snapshot]:
-    """Our own starts, halved as ours are: each round has a quarter as many, on four times the faces."""
-    losses, a_round = _Losses(race, task), 2 * task.schedule.evaluations // 4
+def _at_random(engine: Engine, task: Task) -> Iterator[Snapshot]:
+    """Halves random starts as our search does: each round keeps a quarter, on four times the faces."""
+    losses, a_round = _Losses(engine, task), 2 * task.schedule.evaluations // 4
     starts = losses.space.starts(np.random.default_rng(task.seed), count := max(a_round // 2, 1))
 
     def play(alive: Indices, _: int) -> tuple[list[np.ndarray], int]:
@@ -90,13 +84,13 @@ def _at_random(race: Race, task: Task) -> Iterator[Snapshot]:
     yield losses.snapshot(take(starts, successive_halving(count, range(4), play)[0][0]))
 
 
-def by_cma_es(race: Race, task: Task) -> Iterator[Snapshot]:
-    """From the best of one generation of our own starts. It yields at each doubling of the cost."""
+def by_cma_es(engine: Engine, task: Task) -> Iterator[Snapshot]:
+    """Runs CMA-ES from the best of one generation of our own starts, and yields after each generation."""
     from evosax.algorithms import CMA_ES
 
-    losses = _Losses(race, task)
-    space = losses.space
+    losses, space = _Losses(engine, task), task.populations[0].space
     starts = space.starts(np.random.default_rng(task.seed), POPULATION)
+    _Losses(engine, task)(starts, FACES)  # so that the clock does not include compiling
     start = take(starts, np.argmin(losses(starts, FACES)))
     origin = jax.tree.map(np.zeros_like, trainable(start))
     units = jax.tree.broadcast(space.lr_scale, origin)
@@ -116,12 +110,11 @@ def by_cma_es(race: Race, task: Task) -> Iterator[Snapshot]:
         strategy = CMA_ES(population_size=POPULATION, solution=origin)
         settings = strategy.default_params.replace(std_init=FIRST_STEP)
         state = strategy.init(first, origin, settings)
-    for number, (ask, tell) in enumerate(zip(keys[::2], keys[1::2], strict=True), 2):
+    for ask, tell in zip(keys[::2], keys[1::2], strict=True):
         with lenient():
             offsets, state = strategy.ask(ask, state, settings)
             state, _ = strategy.tell(
                 tell, offsets, losses(jax.device_get(moved(offsets)), FACES), state, settings
             )
             mean = moved(jax.tree.map(lambda x: x[None], strategy.get_mean(state)))
-        if number.bit_count() == 1 or number > generations:
-            yield losses.snapshot(take(jax.device_get(mean), 0))
+        yield losses.snapshot(take(jax.device_get(mean), 0))

@@ -24,6 +24,7 @@ from camojax.types import Json
 
 MODES = ("unconstrained", "constrained", "both")
 LEAST_SKIN = 0.02  # a share of the mean face's: a few of the smallest marks
+SHAPES = ("regions", "strokes")
 # The flags that each kind of family takes, besides `avoid`. A space of one's own takes none.
 OWN_FLAGS = {
     "bands": ("mode", "palette", "colours", "slants"),
@@ -157,6 +158,11 @@ class SpaceFlags:
         if (~zones.bare)[mean_skin()].mean() < LEAST_SKIN:
             raise InputError("--avoid and the masks leave no skin to paint: avoid less.")
         return zones, flags
+
+
+def kind_of(family: object) -> str:
+    """Returns the family's key in `OWN_FLAGS`."""
+    return "own" if not isinstance(family, str) else family if family in SHAPES else "bands"
 
 
 def _words(listed: str | Path | Sequence[str | Path]) -> list[str]:

@@ -19,11 +19,9 @@ from camojax.recognisers.specs import parse_specs
 from camojax.reports.comparison import comparison_table, comparison_with_sentences, write_comparison
 from camojax.reports.terminal import show_summary
 from camojax.sweep.config import MAX_STEPS, SweepConfig, SweepFlags
-from camojax.sweep.spaces import OWN_FLAGS
+from camojax.sweep.spaces import OWN_FLAGS, SHAPES, kind_of
 from camojax.types import Json
 from camojax.workflows.seeds import parse_seeds, sweep_each
-
-SHAPES = ("regions", "strokes")
 
 
 def families_to_compare(flags: Json) -> dict[str, Any]:
@@ -39,7 +37,7 @@ def families_to_compare(flags: Json) -> dict[str, Any]:
     for space in (each for each in listed if not isinstance(each, str)):
         name = as_space(space).name
         families[f"{name}-{len(families) + 1}" if name in families else name] = space
-    only_bands = all(_kind(family) == "bands" for family in families.values())
+    only_bands = all(kind_of(family) == "bands" for family in families.values())
     return families if len(families) > 1 and (flags.get("held_out") or not only_bands) else {}
 
 
@@ -68,17 +66,12 @@ def compare(
     return as_json(results) | {"out": str(folder)}
 
 
-def _kind(family: Any) -> str:
-    """Returns the family's key in `OWN_FLAGS`."""
-    return "own" if not isinstance(family, str) else family if family in SHAPES else "bands"
-
-
 def _on_equal_terms(families: dict[str, Any], flags: Json, models: int) -> dict[str, Json]:
     """Returns each family's flags, with the highest opacity and the largest budget among them."""
     # A flag that no family takes stays in, so that it is refused.
-    shared_out, plans = {flag for family in families.values() for flag in OWN_FLAGS[_kind(family)]}, {}
+    shared_out, plans = {flag for family in families.values() for flag in OWN_FLAGS[kind_of(family)]}, {}
     for name, family in families.items():
-        others = shared_out - {*OWN_FLAGS[_kind(family)]}
+        others = shared_out - {*OWN_FLAGS[kind_of(family)]}
         plans[name] = {flag: flags[flag] for flag in flags.keys() - others} | {"families": family}
     configs = {name: SweepFlags.of(plan).resolve() for name, plan in plans.items()}
     opacity = max(config.opacity for config in configs.values())

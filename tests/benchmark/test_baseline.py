@@ -22,7 +22,7 @@ torch = pytest.importorskip("torch")
 from camojax.benchmark.baseline import tuning  # noqa: E402
 from camojax.benchmark.baseline.forms import Form, NoTwin  # noqa: E402
 from camojax.benchmark.baseline.networks import make_twin  # noqa: E402
-from camojax.benchmark.baseline.search import MOVED, Baseline  # noqa: E402
+from camojax.benchmark.baseline.search import MOVED, Baseline, run_restart  # noqa: E402
 
 
 def compare_loss_and_gradient(recogniser):
@@ -104,9 +104,11 @@ def test_onnxruntime_gives_our_embeddings_with_weights_dequantised_once_or_at_ev
 
 def test_it_takes_the_steps_of_the_paper_preset():
     task = make_task((1, 30, 12, 0.01), space=Bands(free_phase=False, uniform_init=True), patience=6)
-    progress, (*_, last) = run(task), Baseline(task, Form()).snapshots()
+    progress, (*_, last) = run(task), run_restart(task)
     assert 6 < progress.search.step[0] == last.evaluations / 12 < 30
-    for theirs, ours in zip(last.pattern.params, Bands().finalise(take(progress.found, 0)), strict=True):
+    for theirs, ours in zip(
+        Bands().finalise(last.pattern.params), Bands().finalise(take(progress.found, 0)), strict=True
+    ):
         np.testing.assert_allclose(theirs, ours, rtol=0.01)
 
 

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from camojax.benchmark.baseline.forms import Form
 from camojax.benchmark.baseline.networks import make_twin
-from camojax.benchmark.race import Snapshot
+from camojax.benchmark.engine import Snapshot
 from camojax.patterns.bands import MAX_WIDTH, MIN_WIDTH
 from camojax.patterns.families import FAMILIES
-from camojax.patterns.overlay import Overlay
 from camojax.patterns.pattern import Pattern
 from camojax.patterns.space import take
 from camojax.runtime.task import Task
@@ -79,35 +78,33 @@ class Baseline:
         margins.mean(1).sum().backward()
         return margins.detach()
 
-    def snapshots(self) -> Iterator[Snapshot]:
-        """The task's first restart. Its clock stands still while the caller looks."""
-        seconds, resumed = 0.0, time.perf_counter()
-        (stage,), patience = self.task.schedule.rounds, self.task.schedule.patience
-        best = take(self.task.starts[0], slice(1))
-        parameters = self.parameters(best)
-        groups = [
-            {"params": [parameters[name]], "lr": stage.learning_rate * (high - low)}
-            for name, (low, high) in zip(MOVED, BOUNDS, strict=True)
-        ]
-        adam = torch.optim.Adam(groups)
-        annealing = torch.optim.lr_scheduler.CosineAnnealingLR(adam, stage.steps)
-        lowest, stale = (math.inf, math.inf), 0
-        for step in range(stage.steps):
-            adam.zero_grad()
-            margins = self.backward(parameters, step * stage.faces, stage.faces)
-            scores = (~(margins < 0)).float().mean().item(), margins.mean().item()
-            stale = 0 if scores[0] < lowest[0] else stale + 1
-            if scores < lowest:
-                lowest = scores
-                best = best._replace(**{name: parameters[name].numpy(force=True).copy() for name in MOVED})
-            adam.step()
-            annealing.step()
-            for name, bounds in zip(MOVED, BOUNDS, strict=True):
-                parameters[name].data.clamp_(*bounds)
-            seconds += time.perf_counter() - resumed
-            space = self.task.populations[0].space
-            pattern = Overlay(space, space.finalise(take(best, 0)), self.task.opacity, paper_mask=True)
-            yield Snapshot(seconds, (step + 1) * stage.faces, pattern)
-            resumed = time.perf_counter()
-            if stale == patience:
-                break
+
+def run_restart(task: Task) -> Iterator[Snapshot]:
+    """Runs a task's first restart in plain PyTorch. Its clock stands still while the caller looks."""
+    baseline, best = Baseline(task, Form()), take(task.starts[0], slice(1))
+    seconds, resumed = 0.0, time.perf_counter()
+    (stage,), parameters = task.schedule.rounds, baseline.parameters(best)
+    groups = [
+        {"params": [parameters[name]], "lr": stage.learning_rate * (high - low)}
+        for name, (low, high) in zip(MOVED, BOUNDS, strict=True)
+    ]
+    adam = torch.optim.Adam(groups)
+    annealing = torch.optim.lr_scheduler.CosineAnnealingLR(adam, stage.steps)
+    lowest, stale = (math.inf, math.inf), 0
+    for step in range(stage.steps):
+        adam.zero_grad()
+        margins = baseline.backward(parameters, step * stage.faces, stage.faces)
+        scores = (~(margins < 0)).float().mean().item(), margins.mean().item()
+        stale = 0 if scores[0] < lowest[0] else stale + 1
+        if scores < lowest:
+            lowest = scores
+            best = best._replace(**{name: parameters[name].numpy(force=True).copy() for name in MOVED})
+        adam.step()
+        annealing.step()
+        for name, bounds in zip(MOVED, BOUNDS, strict=True):
+            parameters[name].data.clamp_(*bounds)
+        seconds += time.perf_counter() - resumed
+        yield Snapshot.of(task, seconds, (step + 1) * stage.faces, take(best, 0))
+        resumed = time.perf_counter()
+        if stale == task.schedule.patience:
+            break
