@@ -24,7 +24,6 @@ from camojax.runtime.gradients import (
     WORKSPACE,
     MarginGradient,
     Position,
-    Workspace,
 )
 from camojax.runtime.task import AnchoredModel, Population, Task
 from camojax.sweep.config import SweepConfig
@@ -113,7 +112,7 @@ def compile_chunk(task: Task, devices: Devices) -> list[jax.stages.Compiled]:
 
     starts = placed((task.starts[0], Position(*np.zeros(4, np.int32))), devices)
     workspace = devices.program(START, objective, FEWEST_ROWS).eval_shape(*starts)
-    workspace = Workspace(*map(placed, workspace, [devices] * 3, WORKSPACE))
+    workspace = jax.tree.map(lambda spec, part: placed(part, devices, spec), WORKSPACE, workspace)
     images, faces, pullback = run(PAINT, (objective, devices.chunk), placed(task.faces, devices), workspace)
     shared = placed((model.recogniser.weights, model.all_anchors), devices)
     margins = run(MARGINS, (MarginGradient(model.recogniser.network),), shared, (images, faces))

@@ -10,6 +10,7 @@ from camojax.patterns.families import PAPER_FAMILIES
 from camojax.recognisers.zoo import ZOO
 from camojax.sweep.config import SweepFlags
 from camojax.sweep.spaces import OWN_FLAGS, kind_of
+from camojax.types import Json
 
 USUAL_PARTS = ("scaling", "equal_work", "time_to_quality", "time_to_judged_quality", "without_gradients")
 # In the order that they run. Scaling is first, while the process holds little else.
@@ -58,13 +59,15 @@ class BenchmarkFlags:
     @property
     def by_family(self) -> list[SweepFlags]:
         """The flags of a search in each family or space. Each drops the flags that only the others take."""
-        given = self.sweep.families or PAPER_FAMILIES
-        given = (
-            given.split(",") if isinstance(given, str) else given if isinstance(given, Sequence) else [given]
-        )
-        listed: list[Any] = [each.strip().lower() if isinstance(each, str) else each for each in given]
+        given: Any = self.sweep.families or PAPER_FAMILIES
+        if isinstance(given, str):
+            given = given.split(",")
+        listed = [
+            each.strip().lower() if isinstance(each, str) else each
+            for each in (given if isinstance(given, Sequence) else [given])
+        ]
         taken = {flag for family in listed for flag in OWN_FLAGS[kind_of(family)]}
-        dropped = (dict.fromkeys(taken - {*OWN_FLAGS[kind_of(family)]}) for family in listed)
+        dropped: list[Json] = [dict.fromkeys(taken - {*OWN_FLAGS[kind_of(family)]}) for family in listed]
         return [replace(self.sweep, families=f, **flags) for f, flags in zip(listed, dropped, strict=True)]
 
     @property

@@ -5,7 +5,7 @@ A gradient evaluation does the arithmetic of two forward passes, so they get two
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -41,7 +41,10 @@ class WithoutGradients:
 
 def compare_without_gradients(race: TimeToQuality, engine: Engine) -> WithoutGradients:
     """Runs each method once for each of `--repeats` seeds."""
-    methods = {"ours": engine.snapshots, "random": partial(_at_random, engine)}
+    methods: dict[str, Callable[[Task], Iterator[Snapshot]]] = {
+        "ours": engine.snapshots,
+        "random": partial(_at_random, engine),
+    }
     methods |= {"cma_es": partial(by_cma_es, engine)} if find_spec("evosax") else {}
     tasks, rates = [race.task(race.flags.search, seed) for seed in range(race.flags.repeats)], {}
     for name, method in methods.items():

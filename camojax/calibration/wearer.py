@@ -67,7 +67,7 @@ def find_wearer(recognisers: Sequence[Recogniser], preparation: Preparation, fac
             note(f"In {faces.names[photo]}, the wearer is not the face in the middle.")
             faces = _with_face(faces, photo, face, preprocessor)
     # Otherwise `check_identities` decides, by a rule that keeps a hard photo of the wearer.
-    absent = np.setdiff1d(photos, photos[groups == wearer]) if named else []
+    absent = np.setdiff1d(photos, photos[groups == wearer]) if named else photos[:0]
     return faces.without({faces.names[photo]: "it does not show the wearer" for photo in absent})
 
 
@@ -100,7 +100,7 @@ def _recurring(groups: Indices, names: Sequence[str]) -> int | None:
     if sizes[first] < 2 or 2 * (sizes[first] + sizes[second]) <= len(set(names)):
         return None
     if sizes[second] > max(1, sizes[first] / 3):
-        one, other = (listing(sorted(names[i] for i in np.flatnonzero(groups == g))) for g in (first, second))
+        one, other = (listing(sorted(np.array(names)[groups == g].tolist())) for g in (first, second))
         where = f"both in {one}" if one == other else f"one in {one}, and the other in {other}"
         raise InputError(
             f"Two people recur in --faces ({where}). To say who wears the paint, add a photo of that person "

@@ -11,8 +11,8 @@ from camojax.devices import Devices
 from camojax.distilling.batches import Style
 from camojax.faces.collection import Faces, Pairs
 from camojax.faces.detection.masks import paintable_masks
-from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.patterns.bands import Bands
+from camojax.patterns.colours import PIGMENT_RANGE
 from camojax.patterns.regions import Fields, Regions
 from camojax.patterns.space import concatenate, take
 from camojax.recognisers.recogniser import Recogniser

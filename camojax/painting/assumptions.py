@@ -6,7 +6,7 @@ The search's painter and the judge both draw each quantity evenly from its range
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from camojax.types import GAMMA
+from camojax.patterns.colours import REFLECTANCE_RANGE
 
 
 class Assumption(NamedTuple):
@@ -24,10 +24,16 @@ ASSUMPTIONS: Assumptions = {
     "exposure": Assumption(-0.5, 0.5, "Error of the measured exposure, in stops"),
     "white_balance": Assumption(0, 0.15, "Colour cast of the light, in stops for each channel"),
     "black": Assumption(
-        0.02, 0.04, "Reflectance of the darkest paint", "ColorChecker's matte black paint reflects 0.031"
+        REFLECTANCE_RANGE[0],
+        0.04,
+        "Reflectance of the darkest paint",
+        "ColorChecker's matte black paint reflects 0.031",
     ),
     "white": Assumption(
-        0.6, 0.9, "Reflectance of the lightest paint", "ColorChecker's matte white paint reflects 0.90"
+        0.6,
+        REFLECTANCE_RANGE[1],
+        "Reflectance of the lightest paint",
+        "ColorChecker's matte white paint reflects 0.90",
     ),
     "colour_error": Assumption(0, 20, "Error in mixing a colour, in levels for each channel"),
     "relief": Assumption(0.5, 1, "Share of the skin's fine light and shade that shows in the paint"),
@@ -42,9 +48,3 @@ ASSUMPTIONS: Assumptions = {
     "jpeg": Assumption(60, 90, "JPEG quality (the judge only)"),
 }
 PATCHES = 7  # across a face: wobble and unevenness change every 25 mm or so
-
-# The levels, from 0 to 255, that any paint can reach in each channel.
-PIGMENT_RANGE = (
-    round(255 * ASSUMPTIONS["black"].low ** (1 / GAMMA)),
-    round(255 * ASSUMPTIONS["white"].high ** (1 / GAMMA)),
-)

@@ -4,10 +4,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from camojax.types import Numbers
+from camojax.types import GAMMA, Numbers
 
 MAX_COLOURS, MAX_PAINTS_IN_SHAPES = 64, 8
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+REFLECTANCE_RANGE = (0.02, 0.9)  # of the darkest paint and of the lightest
+# The levels, from 0 to 255, that any paint can reach in each channel.
+PIGMENT_RANGE = (
+    round(255 * REFLECTANCE_RANGE[0] ** (1 / GAMMA)),
+    round(255 * REFLECTANCE_RANGE[1] ** (1 / GAMMA)),
+)
 
 
 def nearest_paints(

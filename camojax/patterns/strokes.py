@@ -15,9 +15,8 @@ from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
 from camojax.errors import InputError, did_you_mean
-from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.patterns.arguments import set_fields, to_number, to_palette, to_zones
-from camojax.patterns.colours import LUMA, nearest_paints
+from camojax.patterns.colours import LUMA, PIGMENT_RANGE, nearest_paints
 from camojax.patterns.palettes import Palette, load_palette, parse_hex, to_hex
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.space import Space, unstack
@@ -119,14 +118,14 @@ class Strokes(Space):
     def render(self, params: StrokePattern, u: Field, v: Field, edge: Any) -> Rgba:
         paints = params.colours + jax.lax.stop_gradient(self._in_palette(params.colours) - params.colours)
         bare = self.base_colour is None
-        rgb, cover = (paints[0] if bare else self.base_colour)[:, None], jnp.full((1, u.size), 1.0 - bare)
+        under = paints[0] if self.base_colour is None else self.base_colour
+        rgb, cover = under[:, None], jnp.full((1, u.size), 1.0 - bare)
         across, down = abs(u).ravel(), v.ravel()
         # No stroke is painted right under the nose, where even a part of one would look like a moustache.
         clear = CROP_MM * jnp.maximum(across - 0.09, abs(down - 0.265) - 0.06)
         for paint, strokes in zip(paints, paint_groups(params), strict=True):
-            depth = jnp.minimum(_depth(params.points[strokes], params.widths[strokes], across, down), clear)[
-                None
-            ]
+            depth = _depth(params.points[strokes], params.widths[strokes], across, down)
+            depth = jnp.minimum(depth, clear)[None]
             # The recogniser sees a sharp edge, but the gradient is that of a soft one, which reaches further.
             soft = jax.nn.sigmoid(depth / SOFTNESS_MM)
             ink = soft + jax.lax.stop_gradient(jnp.clip(depth / (edge * CROP_MM + 1e-6) + 0.5, 0, 1) - soft)
@@ -166,7 +165,7 @@ class Strokes(Space):
         """As many strokes in the same paints: random walks, or the chevrons that a search starts from."""
         drawn = self.starts(rng, count if kind == "random" else -(-count // 5))
         if self.like:
-            drawn = drawn._replace(colours=np.broadcast_to(np.float32(self.like), drawn.colours.shape))
+            drawn = drawn._replace(colours=np.full(drawn.colours.shape, self.like, np.float32))
         if kind == "random":
             first = rng.uniform((0, -0.3), (0.33, 0.52), (count, self.strokes, 1, 2))
             points = first + rng.normal(0, 0.08, drawn.points.shape).cumsum(axis=2)

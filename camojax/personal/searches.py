@@ -70,7 +70,8 @@ class Searches:
         for fold in (Fold(album[:0], None), *folds):
             photos = album[~np.isin(album, fold.held_out)]
             used = [model for model in models if model.name != fold.left_out]
-            found.append(variants := [])
+            variants: list[NamedPattern] = []
+            found.append(variants)
             for number in range(count):
                 note(f"Search {len(self.done) + 1} of {count * (len(folds) + 1)}, on {len(photos)} photos.")
                 starts = (

@@ -39,7 +39,7 @@ def make_personal_task(
     turn, place = np.divmod(np.arange(VIEWS), len(np.unique(views.photos)))
     # 0 is no paint, and n is the n-th variant.
     worn = (turn + place) % 2 * (1 + (turn + place) // 2 % len(earlier)) if earlier else np.zeros(VIEWS, int)
-    painted = embed_variants(models, scorer, earlier, photos) if earlier else [()] * len(models)
+    painted = embed_variants(models, scorer, earlier, photos) if earlier else [np.zeros(0)] * len(models)
     for model, in_variants in zip(models, painted, strict=True):
         means = others @ np.array([model.clean(photos), *in_variants])
         means /= np.linalg.norm(means, axis=2, keepdims=True)

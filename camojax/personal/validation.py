@@ -17,7 +17,7 @@ from camojax.personal.results import Answer, Recognised
 from camojax.personal.tasks import embed_variants
 from camojax.scoring.operators import NEAR_MISS
 from camojax.scoring.scorer import Operator, Rows, Scorer, Scores
-from camojax.types import Indices
+from camojax.types import Indices, Numbers
 
 # The share of the way from a threshold up to 1. Among 100 people in LFW, no album's median pair passed 0.73.
 ONE_SITTING = 0.85
@@ -156,5 +156,5 @@ def linked(
     return (matched | (turned[rows, None] | turned[None])[None])[:, album[rows, None] != album[None]].ravel()
 
 
-def _rate(outcomes: np.ndarray) -> Rate:
+def _rate(outcomes: Numbers) -> Rate:
     return estimate_rate(outcomes, np.zeros(len(outcomes), int))

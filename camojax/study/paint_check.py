@@ -12,8 +12,8 @@ from camojax.faces.alignment import Crop
 from camojax.faces.detection.masks import mesh_mask, paintable_mask
 from camojax.faces.detection.mesh import Mesh, MeshFinder, load_mean_face
 from camojax.faces.exposure import measure_exposure
-from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.painting.surface import wrap_uv
+from camojax.patterns.colours import PIGMENT_RANGE
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.shapes import Region
 from camojax.patterns.storage import NamedPattern

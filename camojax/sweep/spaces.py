@@ -11,10 +11,9 @@ from camojax.errors import InputError, did_you_mean, require_range, to_choice
 from camojax.faces.photos import read_photo
 from camojax.files.hashing import hash_values
 from camojax.files.locations import user_path
-from camojax.painting.assumptions import PIGMENT_RANGE
 from camojax.patterns.arguments import to_names, to_palette
 from camojax.patterns.bands import SLANTS, Bands
-from camojax.patterns.colours import MAX_COLOURS, MAX_PAINTS_IN_SHAPES
+from camojax.patterns.colours import MAX_COLOURS, MAX_PAINTS_IN_SHAPES, PIGMENT_RANGE
 from camojax.patterns.families import FAMILIES, PAPER_FAMILIES
 from camojax.patterns.palettes import Palette
 from camojax.patterns.regions import Regions

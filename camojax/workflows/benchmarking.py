@@ -39,10 +39,10 @@ def benchmark(*, out: str | Path | None = None, **keywords: Any) -> Json:
         "pairs": search.pairs,
         **vars(search.preparation),
     }
-    whole_sweep = partial(sweep, **{"preset": "thorough"} | keywords | {"families": search.families})
+    thorough: Json = {"preset": "thorough", **keywords, "families": search.families}
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the same GPU
     with configured_jax():
-        for results in Benchmark(flags, whole_sweep, partial(evaluate, **inputs)).run():
+        for results in Benchmark(flags, partial(sweep, **thorough), partial(evaluate, **inputs)).run():
             write_benchmark(folder, results)
     for line in benchmark_verdict(results):
         show(line)
