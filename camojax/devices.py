@@ -26,8 +26,6 @@ SAME, EACH = PartitionSpec(), PartitionSpec(AXIS)  # every device has the whole 
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # or half of an AVX-512 core is idle
     "xla_disable_hlo_passes": "cse_barrier_expander",  # or barriers are dropped before anything is fused
-    # By default, a device that waits 40 s for another aborts the process, as after a laptop's sleep.
-    "xla_cpu_collective_call_terminate_timeout_seconds": 10**8,
     # By default YNNPACK also takes sums and what feeds them, and is slower at those than XLA's own loops.
     "xla_cpu_experimental_ynn_fusion_type": ",".join(
         f"LIBRARY_FUSION_TYPE_INDIVIDUAL_{kind}" for kind in ("DOT", "CONVOLUTION")

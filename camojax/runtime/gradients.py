@@ -5,6 +5,7 @@ for each model, and one that goes back through the painter. All have fixed shape
 whole search, and none takes anything from the host or returns anything to it.
 """
 
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +28,8 @@ from camojax.types import CROP, Numbers, Params, Weights
 
 FEWEST_ROWS = 64  # in a `Workspace`, so that most searches share their compiled painter
 RENDERED_AT_ONCE = 8  # patterns, which bounds the memory of a dear space
+# XLA's CPU client deadlocks in a collective once 32 programs are queued. A model's comes with up to four.
+MODELS_QUEUED_ON_CPU = 5
 
 
 class Position(NamedTuple):
@@ -61,6 +64,7 @@ class Gradients:
         self._models = margin_programs(population.models, devices, in_bfloat16)
         self._paint = devices.program(PAINT, self.objective, devices.chunk)
         self._backpropagate = devices.program(BACKPROPAGATE, self.objective, devices.chunk)
+        self._queued: deque[Array] = deque()
 
     def start(self, params: Params, position: Position) -> Workspace:
         """Returns a workspace for patterns that are on the devices."""
@@ -75,7 +79,14 @@ class Gradients:
     def accumulate(self, workspace: Workspace, models: Sequence[int]) -> Workspace:
         """Queues the next chunk on each device. `models` are the places of those that look at it."""
         images, faces, pullback = self._paint(self._faces, workspace)
-        return self._backpropagate(workspace, pullback, [self._models[n]((images, faces)) for n in models])
+        by_model = []
+        for number in models:
+            by_model.append(self._models[number]((images, faces)))
+            if self.devices.platform == "cpu":
+                self._queued.append(by_model[-1][0])
+                if len(self._queued) > MODELS_QUEUED_ON_CPU:
+                    self._queued.popleft().block_until_ready()
+        return self._backpropagate(workspace, pullback, by_model)
 
     def __call__(
         self, params: Params, first: int, faces: int, models: Sequence[int]

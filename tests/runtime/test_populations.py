@@ -155,6 +155,11 @@ def test_one_trace_serves_every_round_and_any_number_of_restarts():
     assert len(network.traces) == 1
 
 
+def test_a_long_round_of_short_steps_does_not_deadlock_the_cpu_devices():
+    # The host queues these faster than the devices take them. A deadlock aborts the process.
+    assert run(make_task((2, 400, 1, 0.01))).done == 400
+
+
 def test_halving_keeps_the_best_and_lowers_the_loss():
     task = make_task((16, 6, 4, 0.1), (4, 12, 12, 0.002))
     progress = run(task)
