@@ -12,14 +12,16 @@ import numpy as np
 from camojax.console import printable
 from camojax.evaluation.full import EvaluationResults, Listing
 from camojax.evaluation.summary import Histogram
+from camojax.metrics.rates import Rate
 from camojax.reports.restarts import Restart
 from camojax.reports.tables import PAINTS, STAGES, Cell, pattern_cells, rate_cell, transfer_key
+from camojax.reports.wording import percent
 from camojax.types import CROP
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_CURVES = 200
+MAX_CURVES, MAX_GROUPS = 200, 16
 ROW_HEIGHT = 0.22  # inches
 # Okabe and Ito's, which colour-blind readers can tell apart.
 GREY, RED = "#8a8f98", "#d55e00"
@@ -66,6 +68,28 @@ class Chart(NamedTuple):
     def svg(self) -> str:
         """The chart as an element for a page, in which matplotlib has escaped all text."""
         return "<svg" + self.render("svg").decode().partition("<svg")[2]
+
+
+def rate_chart(title: str, unit: str, rates: Mapping[str, Mapping[str, Rate]]) -> Chart:
+    """A group of bars for each of the first rows, with a bar for each series. Intervals are thin lines."""
+    rows = dict(itertools.islice(rates.items(), MAX_GROUPS))
+    series = [*dict.fromkeys(itertools.chain(*rows.values()))]
+
+    def draw(axes: "Axes") -> None:
+        for number, (name, colour) in enumerate(zip(series, (RED, COLOURS[1], GREY), strict=False)):
+            for row, rate in ((row, each[name]) for row, each in enumerate(rows.values()) if name in each):
+                place, ends = row * (len(series) + 1) + number, rate["interval"] or [rate["rate"]] * 2
+                (bar,) = axes.barh(place, 100 * rate["rate"], 0.9, color=colour)
+                bar.set_label("_" if name in axes.get_legend_handles_labels()[1] else name)
+                axes.hlines(place, 100 * ends[0], 100 * ends[1], "black", lw=0.7)
+                text = percent(rate["rate"]) if rate["interval"] else f"{rate['count']} of {rate['total']}"
+                axes.text(100 * ends[1] + 2, place, text, va="center", size=7)
+        middles = np.arange(len(rows)) * (len(series) + 1) + (len(series) - 1) / 2
+        axes.set_yticks(middles, map(printable, rows))
+        axes.set(xlim=(0, 100), ylim=(len(rows) * (len(series) + 1) - 1, -1))
+        axes.spines[["top", "right"]].set_visible(False)
+
+    return Chart("rates", title, f"% of {unit}", "", draw, max(0.6, 0.11 * len(rows) * (len(series) + 1)))
 
 
 def histogram_charts(

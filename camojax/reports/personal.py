@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from camojax.evaluation.summary import Summary
+from camojax.metrics.rates import Rate
 from camojax.patterns.regions import Regions
 from camojax.patterns.space import Space
 from camojax.patterns.strokes import Strokes
@@ -32,6 +33,16 @@ def with_answer(results: Summary, answer: Answer, space: Space) -> Summary:
             patterns[name] = replace(each, verdict=[_headline(answer.compared[name]), *grounds])
     verdict = [_headline(answer.estimate), next_step(answer, space), _choice(answer), *grounds]
     return replace(results, verdict=verdict, patterns=patterns, notes=[*_notes(answer), *results.notes])
+
+
+def personal_rates(answer: Answer) -> dict[str, dict[str, Rate]]:
+    """Returns each operator's rate for the person's own patterns and for the ladder."""
+    return {
+        name: {"determined operator": each.by_any, "standard operator": each.standard}
+        if each.standard
+        else {"laid flat": each.by_any}
+        for name, each in (answer.compared | {answer.recommended: answer.estimate}).items()
+    }
 
 
 def personal_tables(answer: Answer) -> Iterator[Table]:

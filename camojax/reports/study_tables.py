@@ -7,6 +7,7 @@ from statistics import fmean
 from camojax.metrics.rates import MIN_PEOPLE, Rate
 from camojax.reports.study_wording import outcome
 from camojax.reports.tables import Cell, Row, Table, rate_cell, share, tabulate
+from camojax.reports.wording import most_recognising
 from camojax.study.generating.results import CONTROL, FLAT, GeneratedStudy, label_of
 from camojax.study.manifest import UNPAINTED
 from camojax.study.results import Condition, Study
@@ -22,6 +23,18 @@ class Column:
     mean: float | None
     determined_mean: float | None
     flat_mean: float | None  # with flat paint on the same photos
+
+
+def study_rates(study: Study) -> dict[str, dict[str, Rate]]:
+    """Returns each operator's highest rate on any model, for each pattern."""
+    return {
+        name: {
+            f"{operator} operator": rates[most_recognising(rates, rates)]
+            for operator, rates in (("determined", each.determined), ("standard", each.rates))
+        }
+        for name, each in study.conditions.items()
+        if each.rates
+    }
 
 
 def study_tables(study: Study) -> Iterator[Table]:

@@ -97,6 +97,12 @@ def columns(by_model: Mapping[str, Collection[str]]) -> dict[str, str]:
     return operators | {"judged": "standard operator"} | controls
 
 
+def leading_rates(results: Summary) -> dict[str, dict[str, Rate]]:
+    """Returns the first pattern's two main rates on each model, and the rate without paint, by heading."""
+    kinds = dict(list(columns(results.estimates).items())[:2]) | {"clean": PAINTS["clean"]}
+    return {model: {w: row[k] for k, w in kinds.items()} for model, row in results.estimates.items()}
+
+
 def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
     """Yields the first pattern's rates; then every pattern's, if there are others or `transfer` is set."""
     (name, lead), *others = results.patterns.items()

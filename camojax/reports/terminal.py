@@ -7,7 +7,7 @@ from pathlib import Path
 from camojax.console import show, show_table
 from camojax.evaluation.summary import Headline, Sentences
 from camojax.reports.tables import Row, Table, columns, rate_cell, tabulate
-from camojax.reports.wording import RUN_FOLDER
+from camojax.reports.wording import FOR_EVIDENCE, RUN_FOLDER, in_words
 from camojax.study.results import Study
 from camojax.types import Json
 
@@ -24,6 +24,21 @@ def show_results(results: Headline, folder: Path | None = None) -> None:
         vars(results),
         folder,
     )
+
+
+def show_first_run(results: Headline, folder: Path) -> None:
+    """Prints the outcome of a sweep on the built-in model and portraits, and the command to try next."""
+    ((model, rates),) = results.estimates.items()
+    painted, clean = in_words(rates["painted"], "photos"), rates["clean"]["count"]
+    show(
+        f"Found a pattern: in it, {model} recognises {painted}, where it recognises {clean} unpainted.",
+        style="bold",
+    )
+    for text in results.warnings:
+        show(f"Warning: {text}", style="yellow")
+    show(f"{model} is a small built-in model and the photos show two people, so this is only a trial run.")
+    command = FOR_EVIDENCE.replace(RUN_FOLDER, shlex.quote(str(folder)))
+    show(f"Next, score it on real faces and recognisers: {command}")
 
 
 def show_summary(table: Table, results: Sentences, folder: Path) -> None:

@@ -31,6 +31,12 @@ PAPER_GAP = (
     "with the four models that it was searched on, 80 % with all ten, and 97 % with the worst. "
     "No pattern makes anybody safe."
 )
+NO_MESH = "These faces have no mesh, so the camera painter laid the pattern flat, and there was no judge."
+FOR_EVIDENCE = f"python -m launch.evaluate --pattern {RUN_FOLDER} --faces lfw --models opencv-sface,auraface"
+ONLY_BUILT_IN = (
+    "This run used only the built-in model, whose own score is no evidence about other recognisers. "
+    f"For evidence: {FOR_EVIDENCE}"
+)
 UNMEASURED = "Transfer was not measured, so other models may do better."
 ADVERSARIES = {
     "threshold_only": "refits the threshold only",

@@ -149,10 +149,10 @@ def _parse_opacities(opacities: str | Sequence[float | str]) -> list[float]:
 
 
 def _write_previews(path: Path, plan: Evaluation) -> None:
-    """Draws a row of unpainted faces, and then a row for each pattern."""
+    """Draws a row of unpainted faces, and then a row for each pattern, painted as it was scored."""
     faces, shown = plan.split.faces, plan.controls.pairs.first[:PREVIEWED_FACES]
     rows = [
         faces.crops[shown],
-        *(plan.flat.crops([overlay], shown) for overlay in plan.overlays.values()),
+        *(plan.scorer.crops([overlay], shown) for overlay in plan.overlays.values()),
     ]
     write_png(path, np.vstack([np.hstack(list(row)) for row in rows]), private=True)

@@ -71,7 +71,7 @@ def generate(
     study = score_requests(plan, requests, recognisers, given)
     settings = dataclasses.asdict(plan.settings) | {"thresholds": thresholds and str(thresholds)}
     scores = next(path for n in itertools.count(1) if not (path := folder / f"scores-{n}").exists())
-    return write_study(scores, study, settings=settings) | state
+    return write_study(scores, study, study.plan.chosen, settings=settings) | state
 
 
 def _open_plan(folder: Path, pattern: Any, options: Json) -> Plan:

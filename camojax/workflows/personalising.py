@@ -51,5 +51,5 @@ def personal_sweep(
     evaluations = sum(count_evaluations(each, searched.states) for each, searched in searches.done)
     cost = with_cost(summary, task, outcome, searches.record, evaluations, stages)
     results = PersonalResults(**vars(cost), personal=answer)
-    write_results(folder, results, winners, restarts)
+    write_results(folder, results, [*winners, *ladder(published)], restarts)
     return results

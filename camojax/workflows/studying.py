@@ -14,7 +14,7 @@ from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.reading import read_json
 from camojax.files.writing import replacing, write_json
-from camojax.patterns.storage import load_patterns
+from camojax.patterns.storage import NamedPattern, load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.recogniser import Recogniser
 from camojax.reports.contact_sheet import paint_check_sheets, study_sheets
@@ -49,7 +49,8 @@ def study(
     started = time.monotonic()
     require_range("seed", seed, 0, 2**63 - 1)
     shots = _read_shots(faces, manifest)
-    checker = PaintChecker(load_patterns([pattern])[0]) if pattern else None
+    planned = load_patterns([pattern])[:1] if pattern else []
+    checker = PaintChecker(*planned) if planned else None
     recognisers = load_recognisers(models)
     given = read_thresholds(thresholds, recognisers)
     scored = run_study(shots, recognisers, given, Preparation(detector, aligned=aligned), seed)
@@ -61,16 +62,16 @@ def study(
     paths = {"faces": faces, "manifest": manifest, "thresholds": thresholds, "detector": detector}
     paths["pattern"] = pattern
     settings = {flag: path and str(path) for flag, path in paths.items()} | {"aligned": aligned}
-    return write_study(claimed(out), scored, settings=settings, seconds=time.monotonic() - started)
+    return write_study(claimed(out), scored, planned, settings=settings, seconds=time.monotonic() - started)
 
 
-def write_study(folder: Path, scored: Study, **about: object) -> Json:
+def write_study(folder: Path, scored: Study, patterns: Sequence[NamedPattern], **about: object) -> Json:
     """Writes a study's files and prints its verdict. Returns results.json, which includes `about`."""
     results, tables = study_to_json(scored) | about, list(study_tables(scored))
     _write_sheets(folder / "crops", "sheet", study_sheets(scored))
     write_csv(folder / "pairs.csv", (*PAIR_COLUMNS, *scored.shots[0].labels), pair_rows(scored))
     write_tables(folder / "tables", tables)
-    write_study_report(folder, scored, tables, results)
+    write_study_report(folder, scored, tables, results, patterns)
     write_json(folder / "results.json", results)
     show_study(scored, tables, results)
     note(

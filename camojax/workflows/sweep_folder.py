@@ -15,7 +15,7 @@ from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.page import write_report
 from camojax.reports.restarts import Restart, describe_restarts, write_restarts
-from camojax.reports.wording import RUN_FOLDER, with_sentences
+from camojax.reports.wording import ONLY_BUILT_IN, with_sentences
 from camojax.runtime.populations import count_evaluations
 from camojax.runtime.run_folder import RESULTS, RunFolder
 from camojax.runtime.task import Task
@@ -27,12 +27,6 @@ from camojax.sweep.winners import choose_winners
 
 REPORTED_WINNERS = 6
 SAMPLED_PAIRS = 100  # for controls and the determined operator. `evaluate` uses all the pairs
-NO_MESH = "These faces have no mesh, so the camera painter laid the pattern flat, and there was no judge."
-ONLY_BUILT_IN = (
-    "This run used only the built-in model, whose own score is no evidence about other recognisers. "
-    f"For evidence: python -m launch.evaluate --pattern {RUN_FOLDER} --faces lfw "
-    "--models opencv-sface,auraface"
-)
 
 
 def conclude(

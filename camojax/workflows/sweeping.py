@@ -19,7 +19,9 @@ from camojax.files.writing import as_json
 from camojax.personal.folds import is_one_person
 from camojax.personal.preset import PERSONAL, as_personal, asks_for_personal, may_be_personal
 from camojax.personal.searches import Searches
-from camojax.reports.terminal import show_results
+from camojax.recognisers.zoo import BUILT_IN
+from camojax.reports.terminal import show_first_run, show_results
+from camojax.reports.wording import NO_MESH
 from camojax.runtime import hosts
 from camojax.runtime.autotune import count_accelerators
 from camojax.runtime.run_folder import RECORD, RESULTS
@@ -35,7 +37,7 @@ from camojax.workflows.comparing import compare, families_to_compare
 from camojax.workflows.jax_setup import configured_jax
 from camojax.workflows.personalising import personal_sweep
 from camojax.workflows.seeds import sweep_seeds
-from camojax.workflows.sweep_folder import NO_MESH, conclude, write_best
+from camojax.workflows.sweep_folder import conclude, write_best
 
 
 def sweep(*, out: str | Path | None = None, seeds: Any = None, **flags: Any) -> Json:
@@ -62,7 +64,9 @@ def sweep(*, out: str | Path | None = None, seeds: Any = None, **flags: Any) -> 
         return compare(one_of_several, families, seeds, out, flags)
     if seeds is not None:
         return sweep_seeds(one_of_several, seeds, out, flags)
-    return _sweep_once(SweepFlags.of(flags), out, show_results)
+    given = SweepFlags.of(flags)
+    is_trial = given.faces is None and given.models in (BUILT_IN, [BUILT_IN]) and not given.held_out
+    return _sweep_once(given, out, show_first_run if is_trial else show_results)
 
 
 def _sweep_once(flags: SweepFlags, out: str | Path | None, show: Callable[[Headline, Path], None]) -> Json:
