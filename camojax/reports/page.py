@@ -9,6 +9,7 @@ import cv2
 
 from camojax.evaluation.full import EvaluationResults
 from camojax.evaluation.summary import Summary
+from camojax.faces.alignment import USUAL_EYE_DISTANCE
 from camojax.patterns.palettes import to_hex
 from camojax.patterns.pictures import REACH, SIDE, encode_picture, grid, to_bytes
 from camojax.patterns.storage import NamedPattern
@@ -21,7 +22,7 @@ from camojax.reports.restarts import Restart
 from camojax.reports.study_tables import study_rates
 from camojax.reports.tables import PAINTS, Table, leading_rates, summary_tables
 from camojax.reports.templating import write_page
-from camojax.reports.wearers import USUAL_EYE_DISTANCE, make_wearer
+from camojax.reports.wearers import make_wearer
 from camojax.study.generating.results import GeneratedStudy
 from camojax.study.results import Study
 from camojax.types import Json

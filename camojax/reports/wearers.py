@@ -38,7 +38,6 @@ FEATURES = {
     "Outer left brow": ([300, 276], (86.5, 44.5)),
     "Bottom of chin": ([152], (56.5, 117.8)),
 }
-USUAL_EYE_DISTANCE = 63  # millimetres between the pupils
 MAX_YAW = 15  # degrees
 # A grin is a mouth this wide with the lips this far apart, as shares of the distance between the pupils.
 GRIN_WIDTH, GRIN_GAP = 0.94, 0.05

@@ -27,7 +27,7 @@ EXCEPTIONS = {
     r"large_count_include_pad_is_1_ceil_mode_is_True": "onnxruntime disagrees with it, as we do",
     r"attention.*(past|present|pad|window|qk_matmul|cache)": "caches, windows and debug outputs are refused",
     r"uint8": "a byte input is taken as a float, so that it has a gradient",
-    r"sequence|identity_opt|if_seq|if_opt|string": "only tensors of numbers are run",
+    r"(?<!reverse)sequence|identity_opt|if_seq|if_opt|string": "only tensors of numbers are run",
 }
 # These take data in every input. In the others, inputs after the first are weights or settings.
 ALL_DATA = {

@@ -59,13 +59,27 @@ def restarts(count):
 def test_the_page_is_offline_leads_with_the_verdict_and_keeps_names_as_text(results, tmp_path):
     write_report(tmp_path, results, PATTERNS, restarts(300))
     page = Page(tmp_path / "report.html")
-    parts = [results.verdict[0], PATTERNS[1].name, "Still recognised", "Similarities", "Where they ended"]
+    answer, _, more = results.verdict[0].partition(". ")
+    parts = [answer, "Still recognised with a_b%", more, PATTERNS[1].name, "Similarities", "Where they ended"]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
     assert not {"script", "link"} & {tag for tag, _ in page.tags}
-    assert [attrs["src"][:15] for _, attrs in page.tags if "src" in attrs] == ["data:image/png;"] * 2
-    assert [tag for tag, _ in page.tags].count("svg") == 3
+    links = [link for _, attrs in page.tags for key, link in attrs.items() if key in ("src", "href")]
+    assert [link[:15] for link in links] == ["data:image/png;"] * 3  # the first pattern is on two faces
+    assert [tag for tag, _ in page.tags].count("svg") == 3 + 4
     assert MODEL in page.text.partition("Similarities")[2]
+
+
+def test_a_page_explains_the_terms_that_it_uses_and_no_others(results, tmp_path):
+    split = toy_split()
+    judged = worded([calibrate(toy_recogniser(), split)], split, [LOUD], Judge(split.faces, 0))
+    for each, patterns, used, unused in [
+        (results, PATTERNS, ["Laid flat", "The search saw it"], ["The judge", "Determined operator"]),
+        (judged, [LOUD], ["The judge", "Determined operator", "Standard operator"], ["1-personal"]),
+    ]:
+        write_report(tmp_path, each, patterns)
+        words = Page(tmp_path / "report.html").text.partition("What the words mean")[2]
+        assert all(term in words for term in used) and not any(term in words for term in unused)
 
 
 def test_off_a_terminal_the_closing_table_is_plain_lines(results, capsys):

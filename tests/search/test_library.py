@@ -89,7 +89,7 @@ def test_the_paper_preset_takes_the_steps_of_algorithm_1():
     assert abs(found.angle - task.starts[0].angle[0]) > 0.01
     assert state.search.step[0] > 10  # so the colours were projected
     for ours, wanted in zip(found, space.finalise(take(state.found, 0)), strict=True):
-        np.testing.assert_allclose(ours, wanted, rtol=5e-3, atol=1e-3)
+        np.testing.assert_allclose(ours, wanted, rtol=1e-3)
 
 
 def test_a_space_of_ones_own_is_saved_with_its_picture(tmp_path):

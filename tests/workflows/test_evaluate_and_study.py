@@ -60,7 +60,7 @@ def test_evaluate_writes_its_files_and_no_photo(evaluated):
         body = path.read_text().partition("\n")[2]
         assert "a_b" not in body
         assert len({line.count(" & ") for line in body.splitlines() if line.endswith(r"\\")}) == 1
-    assert (out / "report.html").read_text(encoding="utf-8").count("<img") == 2
+    assert (out / "report.html").read_text(encoding="utf-8").count("<image") == 3
 
 
 def test_the_rates_can_be_recounted_from_the_csv(evaluated):
