@@ -64,6 +64,7 @@ class Benchmark:
 
     def __init__(self, flags: BenchmarkFlags, sweep: Workflow, evaluate: Workflow) -> None:
         self.flags, self.search, self._workflows = flags, flags.search, (sweep, evaluate)
+        self._tuned_rates: dict[str, float] = {}  # PyTorch's, by model, once equal work has measured them
         if "compile_for_gpu" in flags.parts:
             load_cuda_plugin()
         self.recognisers = load_recognisers(self.search.models)
@@ -114,13 +115,16 @@ class Benchmark:
             split = self.flat.split if name in trained else load_split(None)
             model = trained.get(name) or calibrate(made_up_recogniser(name), split)
             engine, start = self.flat.start(partial(make_task, bands.resolve(), [model], split))
-            yield {name: measure_equal_work(engine, start, self.flags.repeats, self.flags.seconds)}
+            work = measure_equal_work(engine, start, self.flags.repeats, self.flags.seconds)
+            self._tuned_rates[name] = (work.tuned and work.tuned.median) or 0
+            yield {name: work}
 
     def time_to_quality(self) -> Iterator[races.RaceResults]:
         yield races.race_on_flat_paint(replace(self.flat, models=self.flat.models[:1]))
 
     def time_to_judged_quality(self) -> Iterator[races.RaceResults]:
-        yield races.race_under_the_judge(self.judged)
+        rates = [self._tuned_rates.get(model.name, 0) for model in self.flat.models]
+        yield races.race_under_the_judge(self.judged, rates if all(rates) else ())
 
     def without_gradients(self) -> Iterator[WithoutGradients]:
         first = self.flat.models[0]

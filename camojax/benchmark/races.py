@@ -3,7 +3,7 @@
 import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -19,17 +19,20 @@ from camojax.patterns.families import PAPER_FAMILIES
 from camojax.runtime.schedule import SCHEDULES
 from camojax.runtime.task import Task
 from camojax.sweep.config import SweepFlags
+from camojax.sweep.spaces import OWN_FLAGS
 from camojax.types import Json
 
 FLAT_LEARNING_RATE, JUDGED_LEARNING_RATE = 0.3, 0.1  # of the paper's method, tuned for each race
 CLOSE = 0.03  # a judged rate this near to the paper's level counts as reaching it
 FEW_RESTARTS = 8
 MOST_ATTEMPTS = 8  # of the search with few restarts, which makes the evaluations of one with many
+NOT_FOR_STROKES = {*itertools.chain(*OWN_FLAGS.values())} - {*OWN_FLAGS["strokes"]}
 # Each adds one change to the one before. "painter" is the default search.
 JUDGED_CHANGES: dict[str, Json] = {
     "halving": {"realism": "flat"},
     "painter": {"realism": "camera"},
     "space": {"realism": "camera", "families": "regions", "slants": None, "strokes": None, "base": None},
+    "strokes": {"realism": "camera", "families": "strokes"} | dict.fromkeys(NOT_FOR_STROKES),
 }
 
 
@@ -79,13 +82,21 @@ def race_on_flat_paint(race: TimeToQuality) -> RaceResults:
     return _beside_the_paper(race, ours, "narrow_starts", FLAT_LEARNING_RATE)
 
 
-def race_under_the_judge(race: TimeToQuality) -> RaceResults:
-    """Follows each method to its end. The goal is the level that the paper's method gets to."""
+def race_under_the_judge(race: TimeToQuality, tuned_rates: Sequence[float] = ()) -> RaceResults:
+    """Follows each method to its end. The goal is the level that the paper's method gets to.
+
+    With tuned PyTorch's evaluations a second on each model, the last search is also given at that speed. That
+    flatters PyTorch, which pays nothing for compiling, the camera painter or the optimiser.
+    """
     ours, opacity = {}, race.flags.search.resolve().opacity
     for name, changes in JUDGED_CHANGES.items():
         note(f"Judging our search: {name}.")
         engine, ours[name] = _by_gradients(race, replace(race.flags.search, opacity=opacity, **changes))
     ours |= _by_cma_es(race, engine, ours[name].start)
+    if tuned_rates:
+        speed, last = statistics.harmonic_mean(tuned_rates), ours[name]
+        curves = [[p._replace(seconds=p.evaluations / speed) for p in curve] for curve in last.curves]
+        ours["tuned_pytorch"] = Runs(curves, dict.fromkeys(last.start, 0.0), True, last.determined)
     return _beside_the_paper(race, ours, "painter", JUDGED_LEARNING_RATE)
 
 

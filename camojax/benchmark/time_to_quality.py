@@ -15,7 +15,7 @@ from camojax.faces.collection import Split
 from camojax.patterns.overlay import Overlay
 from camojax.runtime.task import Task
 from camojax.scoring.ranking import RANKING_PAIRS
-from camojax.scoring.scorer import Scorer
+from camojax.scoring.scorer import Operator, Scorer
 from camojax.sweep.config import SweepFlags
 from camojax.sweep.tasks import make_task
 
@@ -47,6 +47,7 @@ class Stage:
     start: Starts
     rates_after: dict[str, dict[int, Spread]]  # by cache, then by deadline. Never means no pattern yet
     best: Spread  # the rate at the end of each curve
+    determined: Spread | None  # the same with the determined operator; None on flat paint
     never: int  # how many seeds did not reach the goal
     evaluations: Spread  # to reach the goal, as are the next three
     searching: Spread  # seconds, without the start
@@ -63,6 +64,7 @@ class Runs(NamedTuple):
     curves: list[list[Point]]
     start: Starts
     estimated: bool = False
+    determined: Spread | None = None  # the rate of each seed's last pattern
 
     def summarise(self, goal: float) -> Stage:
         """Reads the time to the goal, and the rate at each deadline, off the curves."""
@@ -78,6 +80,7 @@ class Runs(NamedTuple):
             self.start,
             {cache: {each: held(each - delay) for each in DEADLINES} for cache, delay in delays.items()},
             held(math.inf),
+            self.determined,
             arrivals.count(NEVER),
             spread([point.evaluations for point in arrivals]),
             spread([point.seconds - self.start["warm"] for point in arrivals]),
@@ -116,18 +119,20 @@ class TimeToQuality:
 
     def follow(self, searches: Callable[[int], Searches], start: Starts, estimated: bool = False) -> Runs:
         """Follows each seed's searches: under the judge to their end, and on flat paint to `--goal`."""
-        curve = self._to_the_end if self.scorer.is_judge else self._to_the_goal
-        return Runs([curve(searches(seed), start) for seed in self.seeds], start, estimated)
+        if not self.scorer.is_judge:
+            return Runs([self._to_the_goal(searches(seed), start) for seed in self.seeds], start, estimated)
+        curves, last = zip(*(self._to_the_end(searches(seed), start) for seed in self.seeds), strict=True)
+        return Runs([*curves], start, estimated, spread([self.rate(p, operator="determined") for p in last]))
 
-    def rate(self, pattern: Overlay, bound: float = 1) -> float:
+    def rate(self, pattern: Overlay, bound: float = 1, operator: Operator = "standard") -> float:
         """Returns the mean rate over the models. It stops at a few pairs if they show it above `bound`."""
-        pairs, finished = (
-            self.split.choose.matching,
-            replace(pattern, params=pattern.space.finalise(pattern.params)),
-        )
+        pairs = self.split.choose.matching
+        finished = [replace(pattern, params=pattern.space.finalise(pattern.params))]
         total = min(len(pairs.first), RANKING_PAIRS[-1])
         for size in (*(size for size in (16, *RANKING_PAIRS) if size < total and bound < 1), total):
-            rate = float(self.scorer.score(self.models, spread_over(pairs, size), [finished]).matched.mean())
+            rate = float(
+                self.scorer.score(self.models, spread_over(pairs, size), finished, operator).matched.mean()
+            )
             chance = stats.hypergeom.sf(round(rate * size) - 1, total, int(bound * total), size)
             if rate > bound and chance < HOPELESS:
                 break
@@ -144,8 +149,8 @@ class TimeToQuality:
                     return [point]
         return []
 
-    def _to_the_end(self, searches: Searches, start: Starts) -> list[Point]:
-        """Keeps the best result until it stops falling. A new best is also scored on its way there."""
+    def _to_the_end(self, searches: Searches, start: Starts) -> tuple[list[Point], Overlay]:
+        """Keeps the best result until it stops falling, and returns it. A new best is scored on its way too."""
         curve, results, before = list[Point](), list[float](), Point(start["warm"], 0, 1)
         patience = max(self.flags.patience, 2 * len(self.models))  # each model and family gets a restart
         for snapshots in searches:
@@ -153,14 +158,14 @@ class TimeToQuality:
             deadlines = [each - seconds - searched for each in DEADLINES for seconds in start.values()]
             *earlier, last = thinned(snapshots, deadlines)
             results.append(self.rate(last.pattern, before.rate))
-            for snapshot in earlier if results[-1] <= before.rate else ():
-                curve.append(
-                    _after(before, snapshot, min(before.rate, self.rate(snapshot.pattern, before.rate)))
-                )
+            if results[-1] <= before.rate:
+                best = last.pattern
+                for each in earlier:
+                    curve.append(_after(before, each, min(before.rate, self.rate(each.pattern, before.rate))))
             curve.append(before := _after(before, last, min(results)))
             if min(results[:-patience], default=math.inf) < min(results) + LEAST_GAIN:
                 break
-        return curve
+        return curve, best
 
 
 def thinned(snapshots: Iterable[Snapshot], deadlines: Sequence[float]) -> Iterator[Snapshot]:

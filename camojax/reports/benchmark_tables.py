@@ -23,7 +23,9 @@ JUDGED_STAGES = FLAT_STAGES | {
     "halving": "+ halving, narrow starts, all models",
     "painter": "+ the camera painter: the default",
     "space": "+ free shapes",
-    "cma_es": "Free shapes by CMA-ES",
+    "strokes": "Strokes, in place of free shapes",
+    "cma_es": "Strokes by CMA-ES",
+    "tuned_pytorch": "Strokes in tuned PyTorch",
 }
 METHODS = {"ours": "Our search", "random": "Random search, with halving", "cma_es": "CMA-ES"}
 FAMILY_METHODS = {"gradients": "gradients", "cma_es": "CMA-ES"}
@@ -71,8 +73,10 @@ def benchmark_tables(results: BenchmarkResults) -> Iterator[Table]:
         yield _arrivals("time_to_quality", "Time to quality", in_words(race.stages, FLAT_STAGES), goal)
     rows: dict[str, dict[str, Any]]
     if transfer := results.transfer:
-        kinds = {REFERENCE: transfer.reference, "searched": transfer.searched, "left out": transfer.left_out}
-        rows = {kind: {model: f"{r['rate']:.3f}" for model, r in row.items()} for kind, row in kinds.items()}
+        kinds, rows = {"reference": REFERENCE, "searched": "searched", "left_out": "left out"}, {}
+        for operator, rates in ("determined", transfer.determined), ("standard", vars(transfer)):
+            for kind, words in kinds.items():
+                rows[f"{words}, {operator}"] = {model: f"{r['rate']:.3f}" for model, r in rates[kind].items()}
         caption = "The test people's pairs still recognised. A left-out model had no part in its search."
         yield _table("transfer", "Transfer", caption, "pattern", rows)
     if results.embed:
@@ -153,12 +157,13 @@ def _families(families: dict[str, FamilyResults]) -> Iterator[Table]:
 def _over_time(key: str, title: str, stages: dict[str, Stage]) -> Table:
     rows = {
         name: {f"{s} s, {cache}": rates[s] for cache, rates in stage.rates_after.items() for s in DEADLINES}
-        | {"at its end": stage.best}
+        | {"at its end": stage.best, "at its end, determined": stage.determined}
         for name, stage in stages.items()
     }
     caption = (
-        "The share of the validation people's pairs still recognised, under the pattern that a search holds "
-        "after so many seconds with its start. A search that has ended keeps its pattern."
+        "The share of the validation people's pairs that a standard operator still recognises, under the "
+        "pattern that a search holds after so many seconds with its start. A search that has ended keeps its "
+        "pattern, which the last column scores with a determined operator."
     )
     return _table(key, title, caption, "search", rows, "no pattern")
 

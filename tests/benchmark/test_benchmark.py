@@ -198,6 +198,9 @@ def test_the_judged_race_and_transfer_on_two_models(tmp_path, monkeypatch):
     assert (
         list(results["transfer"]["left_out"]) == list(results["transfer"]["searched"]) == ["tiny0", "tiny1"]
     )
+    assert ours["determined"]["median"] >= ours["best"]["median"]
+    for kind, rates in results["transfer"]["determined"].items():
+        assert all(rate["rate"] >= results["transfer"][kind][name]["rate"] for name, rate in rates.items())
     assert re.search(r"^\|.*", (tmp_path / "benchmark.md").read_text(), re.M)[0].count(" s, ") == 6
     assert (tmp_path / "judged-quality.png").stat().st_size > 0
 

@@ -20,7 +20,7 @@ from camojax.runtime.schedule import SCHEDULES
 from camojax.runtime.task import Task
 from camojax.types import Json
 
-BATCHES = {"cpu": (2, 4, 8, 16, 32, 64), "cuda": (16, 64, 256)}  # faces
+BATCHES = {"cpu": (2, 4, 8, 16, 32, 64), "cuda": (64, 256, 512, 1024)}  # faces
 PAST_THE_PEAK = 0.8  # of the fastest batch's rate: below this, larger batches have outgrown the cache
 MOST_COSINE_ERROR = 1e-3
 TRIAL_SECONDS = 0.5
