@@ -150,7 +150,7 @@ class TimeToQuality:
         return []
 
     def _to_the_end(self, searches: Searches, start: Starts) -> tuple[list[Point], Overlay]:
-        """Keeps the best result until it stops falling, and returns it. A new best is scored on its way too."""
+        """Keeps the best result until it stops falling, and returns it. A new best is scored on its way."""
         curve, results, before = list[Point](), list[float](), Point(start["warm"], 0, 1)
         patience = max(self.flags.patience, 2 * len(self.models))  # each model and family gets a restart
         for snapshots in searches:
