@@ -181,7 +181,9 @@ def _jitted(mesh: Mesh, platform: str, program: Program, settings: tuple[Any, ..
     sharded = jax.shard_map(
         on_device, mesh=mesh, in_specs=program.inputs, out_specs=program.outputs, check_vma=False
     )
-    return jax.jit(sharded, donate_argnums=program.donated, compiler_options=compiler_options(platform))
+    # An argument that is dropped as unused cannot give its memory to a result.
+    donating: dict[str, Any] = {"donate_argnums": program.donated, "keep_unused": bool(program.donated)}
+    return jax.jit(sharded, **donating, compiler_options=compiler_options(platform))
 
 
 @cache

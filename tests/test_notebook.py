@@ -28,7 +28,7 @@ def execute(folder, settings=""):
 def test_the_notebook_runs_on_the_cpu(tmp_path):
     notebook = execute(tmp_path)
     assert "image/png" in notebook.cells[-3].outputs[0].data
-    assert "no evidence about other recognisers" in json.dumps(notebook.cells[-5].outputs)
+    assert "this is only a trial run" in json.dumps(notebook.cells[-5].outputs)
     with zipfile.ZipFile(tmp_path / "first.zip") as archive:
         rates = json.loads(archive.read("results.json"))["rates"]["scout"]
     assert rates["painted"] < 0.5 < rates["clean"]

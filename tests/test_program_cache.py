@@ -8,9 +8,9 @@ import flax
 import jax
 import numpy as np
 import pytest
-from camojax.evaluation.embeddings import CleanEmbeddings
 
 import camojax
+from camojax.calibration.embeddings import CleanEmbeddings
 from camojax.program_cache import code_key, load_trace, program_cache, traced_once
 from camojax.workflows import jax_setup
 from tests.toy_faces import toy_faces, toy_recogniser

@@ -30,7 +30,7 @@ def find_verdict(path: Path, named: NamedPattern) -> Verdict | None:
             if named_to_json(named_from_json(name, entry["pattern"])) == named_to_json(named):
                 others = entries.keys() - {name}
                 sentences = (entry if place or "personal" in results else results)["verdict"]
-                if "personal" in results and "determined" not in results:
+                if "personal" in results and "outcomes" not in entry:
                     sentences = sentences[:1]  # 0.3.0 went on to name the run's path.
                 return Verdict(
                     list(sentences),

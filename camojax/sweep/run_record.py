@@ -25,6 +25,7 @@ class RunRecord:
     inputs: Json = field(default_factory=dict)  # a hash of each, under words that can name a change
     tuning: Tuning | None = None
     device: str = ""  # the kind that `tuning` was chosen for
+    headroom_of_all: bool = True  # Runs of 0.2.0 and 0.3.0 measure it on only the faces that they search.
 
     def save(self, folder: Path) -> None:
         """Writes run.json."""
@@ -59,7 +60,7 @@ class RunRecord:
             raise InputError(
                 f"--out {out} holds another run ({'; '.join(changes)}): undo that, or name a new folder."
             )
-        return replace(self, flags=flags, schedule=earlier.schedule)
+        return replace(self, flags=flags, schedule=earlier.schedule, headroom_of_all=earlier.headroom_of_all)
 
 
 def read_record(folder: Path) -> RunRecord | None:
@@ -85,6 +86,7 @@ def parse_record(data: Json) -> RunRecord:
         dict(data["inputs"]),
         data["tuning"] and Tuning(*data["tuning"]),
         data["device"],
+        data.get("headroom_of_all", False),
     )
 
 

@@ -1,6 +1,7 @@
 """Turns a sweep's configuration and its `Problem` into the task that the devices run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Split
@@ -9,7 +10,9 @@ from camojax.sweep.config import SweepConfig
 from camojax.sweep.problem import Problem
 
 
-def make_task(config: SweepConfig, models: Sequence[CalibratedModel], split: Split) -> Task:
+def make_task(
+    config: SweepConfig, models: Sequence[CalibratedModel], split: Split, headroom_of_all: bool = True
+) -> Task:
     """Prepares only as many of the search people's faces as the schedule will use."""
     problem = Problem.of(
         models,
@@ -21,7 +24,10 @@ def make_task(config: SweepConfig, models: Sequence[CalibratedModel], split: Spl
         darkest=config.darkest,
         paper_masks=config.preset == "paper",
     )
-    teams = [(model,) for model in problem.models] if config.objective == "each" else [problem.models]
+    anchored = problem.models
+    if not headroom_of_all:
+        anchored = tuple(replace(model, clean=model.clean[: len(model.anchors)]) for model in anchored)
+    teams = [(model,) for model in anchored] if config.objective == "each" else [anchored]
     return Task(
         problem.faces.crops,
         problem.faces.masks,

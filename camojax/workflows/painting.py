@@ -1,5 +1,6 @@
 """`paint`: a pattern on a photo, and the guide for painting it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import write_json, write_png
 from camojax.painting.photos import paint_photo
 from camojax.patterns.overlay import Overlay
-from camojax.patterns.storage import NamedPattern, load_patterns, named_to_json
+from camojax.patterns.storage import PatternSpec, load_patterns, named_to_json
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.zoo import BUILT_IN
 from camojax.reports.drawing import Drawing, draw_pattern
@@ -44,7 +45,7 @@ PORTRAIT_PAIRS, MOST_PAIRS = 12, 50  # that tolerance is measured on
 @claims_output()
 def paint(
     *,
-    pattern: str | Path | NamedPattern,
+    pattern: PatternSpec,
     photo: str | Path | None = None,
     opacity: float | None = None,
     eye_distance: float = USUAL_EYE_DISTANCE,
@@ -60,11 +61,8 @@ def paint(
     preparation = Preparation(detector=detector, skin=skin, aligned=aligned)
     if detector:
         load_detector(detector)  # a wrong file is refused even where no photo needs it
-    if isinstance(pattern, NamedPattern):
-        named, verdict = pattern, None
-    else:
-        named = load_patterns([pattern])[0]  # a run's winners come best first
-        verdict = find_verdict(user_path(pattern), named)
+    named = load_patterns([pattern])[0]  # a run's winners come best first
+    verdict = find_verdict(user_path(pattern), named) if isinstance(pattern, str | os.PathLike) else None
     opacity = named.opacity if opacity is None else opacity
     require_range("opacity", opacity, 0.01, 1)
     opacity, eye_distance = float(opacity), float(eye_distance)

@@ -118,7 +118,7 @@ def _sweep_once(flags: SweepFlags, out: str | Path | None, show: Callable[[Headl
                     searches, models, split, scorer, time.monotonic() - started
                 )
             else:
-                task = make_task(config, models, split)
+                task = make_task(config, models, split, record.headroom_of_all)
                 prepared = time.monotonic() - started
                 outcome = search(task, folder, record, on_step=flags.on_step)
                 cleanup.enter_context(hosts.leaving_together())

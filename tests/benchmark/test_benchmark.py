@@ -149,7 +149,7 @@ def test_without_torch_it_times_our_side_alone(tmp_path, monkeypatch):
     rates = results["without_gradients"]["rates"]
     assert list(rates) == ["ours", "random", "cma_es"]
     assert all(0 <= each["low"] <= each["high"] <= 1 for each in rates.values())
-    assert r"| a\|b \$x |" in (tmp_path / "benchmark.md").read_text()
+    assert r"| a\|b \$x (random weights) |" in (tmp_path / "benchmark.md").read_text()
     assert (tmp_path / "benchmark.png").stat().st_size > 0
 
 

@@ -24,7 +24,8 @@ def test_photos_become_a_folder_that_loads_without_any_model(
 
     crops = {"ann/1.png", "ann/1.jpg.png", "bé/x y.png"}
     written = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
-    assert written == {*crops, *(f"masks/{name}" for name in crops), "contact-sheet.jpg", "prepared.json"}
+    others = {"contact-sheet.jpg", "prepared.json", "run.flags"}
+    assert written == {*crops, *(f"masks/{name}" for name in crops), *others}
     assert json.loads((out / "prepared.json").read_text())["skipped"] == {"ann/2.jpg": "the file is empty"}
     before = load_faces(photos)
     red, _, blue = np.asarray(Image.open(out / "contact-sheet.jpg"))[4 + 75, 4 + 38]

@@ -8,11 +8,11 @@ import time
 
 import numpy as np
 import pytest
-from camojax.runtime.resumable import run_search
-from camojax.runtime.run_record import RunRecord
 
 from camojax.files.trees import load_tree, save_tree
 from camojax.runtime.run_folder import RunFolder
+from camojax.sweep.resumable import run_search
+from camojax.sweep.run_record import RunRecord
 from launch.interrupts import raising_on_interrupt
 from tests.tiny_search import make_task
 

@@ -1,10 +1,10 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from camojax.errors import InputError
-from camojax.patterns.space import Space
 from camojax.runtime.schedule import SCHEDULES, Round, Schedule
 from camojax.search import default_optimiser
 from camojax.sweep.config import SweepFlags
@@ -29,7 +29,18 @@ def test_scaling_gives_what_was_asked(preset, restarts, steps):
 def test_samples_and_learning_rates_by_hand():
     plan = Schedule((Round(8, 2, 1, 0.2), Round(2, 3, 4, 0.1)))
     assert plan.samples_before[[0, 1, 3, 4]].tolist() == [0, 1, 6, 10]
-    adam, moves = default_optimiser(type("Plain", (Space,), {})(), ((2, 2), (3, 1))), []
+
+    class Plain:
+        def init(self, key):
+            return jnp.zeros(())
+
+        def render(self, params, u, v, edge):
+            return jnp.zeros((*u.shape, 4))
+
+        def project(self, params):
+            return params
+
+    adam, moves = default_optimiser(Plain(), ((2, 2), (3, 1))), []
     state = adam.init(0.0)
     for _ in range(5):
         move, state = adam.update(1.0, state)
