@@ -39,6 +39,14 @@ def data():
 
 
 @pytest.fixture
+def short_searches(monkeypatch):
+    """Cuts the default search for shapes to 60 steps, for examples that run as they are written."""
+    from camojax.runtime.schedule import SHAPE_SCHEDULES  # only now, so that its shapes are checked
+
+    monkeypatch.setitem(SHAPE_SCHEDULES, "quick", SHAPE_SCHEDULES["quick"].scaled(steps=60))
+
+
+@pytest.fixture
 def assets(data, monkeypatch):
     """Makes the real detector, mesh and opencv-sface available without a download."""
     monkeypatch.setenv("CAMOJAX_ASSETS", str(data / "assets"))

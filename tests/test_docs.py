@@ -23,7 +23,7 @@ def test_the_reference_is_current(name):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
 )
-def test_the_python_in_the_manual_runs(page, tmp_path, monkeypatch):
+def test_the_python_in_the_manual_runs(page, short_searches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):

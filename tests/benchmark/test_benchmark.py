@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -25,6 +26,13 @@ from tests.tiny_search import tiny_recogniser
 
 SMALL = {"made_up": "none", "repeats": 2, "seconds": 0, "seeds": 1, "precision": "float32", "restarts": 8}
 START = {"cold": 7, "warm": 2}
+
+
+@pytest.fixture
+def warm(monkeypatch):
+    """Keeps compiled programs when a start is timed. Compiling them again is most of a test's time."""
+    monkeypatch.setattr(engine, "forget_programs", lambda: None)
+    monkeypatch.setattr(engine, "program_cache", nullcontext)
 
 
 def test_a_seed_that_never_arrives_counts_as_the_slowest():
@@ -115,7 +123,7 @@ def test_each_family_takes_only_its_own_flags():
     ]
 
 
-def test_a_list_of_spaces_is_compared_under_their_names_and_without_pytorch(tmp_path):
+def test_a_list_of_spaces_is_compared_under_their_names_and_without_pytorch(warm, tmp_path):
     spaces = ["chevrons", Bands(colours=2), Bands(colours=2)]
     flags = SMALL | {"repeats": 1, "steps": 1, "realism": "flat"}
     results = workflows.benchmark(models=[tiny_recogniser()], families=spaces, out=tmp_path, **flags)
@@ -129,7 +137,7 @@ def test_a_list_of_spaces_is_compared_under_their_names_and_without_pytorch(tmp_
     assert (tmp_path / "families.png").stat().st_size > 0
 
 
-def test_without_torch_it_times_our_side_alone(tmp_path, monkeypatch):
+def test_without_torch_it_times_our_side_alone(warm, tmp_path, monkeypatch):
     monkeypatch.setattr(equal_work, "find_spec", lambda name: None)
     monkeypatch.setattr(engine, "RESTART_COUNTS", (1, 70))
     model = replace(tiny_recogniser(), name="a|b $x")
@@ -154,7 +162,7 @@ def test_without_torch_it_times_our_side_alone(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("run_baseline", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, tmp_path, monkeypatch):
+def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, warm, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     from camojax.benchmark.baseline import tuning
 
