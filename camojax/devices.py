@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial, wraps
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-Tree = TypeVar("Tree")
-Kernel: TypeAlias = Callable[[Any, Any], Any]  # (shared arrays, a chunk of items) -> a chunk of results
+type Kernel = Callable[[Any, Any], Any]  # (shared arrays, a chunk of items) -> a chunk of results
 
 AXIS = "devices"
 BLOCK = 64  # items that go to each device at a time, or the next multiple of the chunk
@@ -90,7 +89,7 @@ class Devices:
         """The items that all the devices hold at a time."""
         return self.mesh.size * self.chunk * -(-BLOCK // self.chunk)
 
-    def put(self, tree: Tree, split: bool = False) -> Tree:
+    def put[Tree](self, tree: Tree, split: bool = False) -> Tree:
         """Puts a copy on each device or, with `split`, a share of each array's rows."""
         sharding = NamedSharding(self.mesh, EACH if split else SAME)
         if not self.mesh.is_multi_process:
@@ -145,7 +144,7 @@ def _rows(count: int, devices: int, block: int) -> np.ndarray:
     return turns % devices * (block // devices) + turns // devices
 
 
-def side_by_side(
+def side_by_side[Tree](
     prepare: Callable[[Any], Tree], items: Sequence[Any], graph: Callable[[Any], Any]
 ) -> list[Tree]:
     """Calls a function that compiles on each item, in threads. Items of one graph wait for the first."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from scipy import stats
 
@@ -24,8 +24,8 @@ FIRST_LOOK = 128  # evaluations before a search's pattern is first judged
 LEAST_GAIN = 0.01  # restarts stop when `--patience` of them in a row have gained less
 HOPELESS = 1e-3  # the chance that a pattern at a bound is turned away on a part of the pairs
 
-Searches: TypeAlias = Iterable[Iterable[Snapshot]]  # that run one after another
-Starts: TypeAlias = dict[str, float]  # the seconds before a first step, with a "cold" and a "warm" cache
+type Searches = Iterable[Iterable[Snapshot]]  # that run one after another
+type Starts = dict[str, float]  # the seconds before a first step, with a "cold" and a "warm" cache
 
 
 class Point(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 MAX_NUMBERS = 2**27  # in one layer's output for one picture: 512 MiB
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from camojax.convert.graph import MAX_NUMBERS, ConversionError, Node
 from camojax.ops import kernels
 from camojax.ops.windows import Maps, Window
 
-Operator: TypeAlias = Callable[..., Any]  # (node, *inputs) -> an array or a list of them
+type Operator = Callable[..., Any]  # (node, *inputs) -> an array or a list of them
 
 FLOAT_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
 

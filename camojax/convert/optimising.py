@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from camojax.convert.graph import ConversionError, Graph, Node, Shape, upstream
 from camojax.convert.operators import ALONG_AXES, ELEMENTWISE, WINDOWED, run_in_onnx_order
 
-Order: TypeAlias = tuple[int, ...]  # for each axis as stored, which of ONNX's axes it is
+type Order = tuple[int, ...]  # for each axis as stored, which of ONNX's axes it is
 
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 

@@ -1,17 +1,15 @@
 """Aligns faces to ArcFace's five points. Coordinates are (x, y), and are whole at the centres of pixels."""
 
-from typing import TypeAlias
-
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
 from camojax.types import CROP
 
-Photo: TypeAlias = UInt8[np.ndarray, "height width 3"]  # RGB
-Crop: TypeAlias = UInt8[np.ndarray, "112 112 3"]
-Landmarks: TypeAlias = Float[np.ndarray, "5 2"]  # eyes, nose tip, mouth corners; the viewer's left first
-Transform: TypeAlias = Float[np.ndarray, "3 3"]  # affine, on columns (x, y, 1)
+type Photo = UInt8[np.ndarray, "height width 3"]  # RGB
+type Crop = UInt8[np.ndarray, "112 112 3"]
+type Landmarks = Float[np.ndarray, "5 2"]  # eyes, nose tip, mouth corners; the viewer's left first
+type Transform = Float[np.ndarray, "3 3"]  # affine, on columns (x, y, 1)
 
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]

@@ -1,7 +1,6 @@
 """Finds the same photo under two names."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -14,8 +13,8 @@ from camojax.faces.photos import read_photo
 from camojax.files.store import open_store
 from camojax.types import Indices
 
-Thumbnail: TypeAlias = UInt8[np.ndarray, "28 28"]
-Thumbnails: TypeAlias = UInt8[np.ndarray, "n 28 28"]
+type Thumbnail = UInt8[np.ndarray, "28 28"]
+type Thumbnails = UInt8[np.ndarray, "n 28 28"]
 
 SAME_CROP = 0.982  # the correlation of two crops' thumbnails, once one is fitted on the other
 SAME_PHOTO = 0.25  # the most by which the thumbnails of a photo and its copy differ, in standard deviations

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
 import psutil
@@ -12,11 +11,8 @@ from camojax.console import progress
 WORKER_BYTES = 2**30  # of the machine's memory for each thread, which may hold a full-size photo
 _BATCH = 128
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def map_in_batches(
+def map_in_batches[Item, Result](
     label: str, function: Callable[[Item], Result], items: dict[str, Item]
 ) -> Iterator[dict[str, Result]]:
     """Runs on all cores, one item a thread, with a progress bar. Yields results by key, a batch at a time."""

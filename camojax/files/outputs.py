@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -24,9 +24,6 @@ LOCK = ".lock"
 UNFINISHED = ".camojax-unfinished.json"  # names the command that owns the folder, until it ends well
 # A caller that sets this to a list finds in it each folder that is claimed, the outermost first.
 CLAIMED: ContextVar[list[Path]] = ContextVar("claimed")
-
-Flags = ParamSpec("Flags")
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -79,7 +76,7 @@ def claim_output(
         (folder / UNFINISHED).unlink(missing_ok=True)
 
 
-def claims_output(
+def claims_output[**Flags, Result](
     *, record: str | None = None, private: bool = False
 ) -> Callable[[Callable[Flags, Result]], Callable[Flags, Result]]:
     """Runs a workflow inside `claim_output`, with the claimed folder as its `out` (see `claimed`)."""

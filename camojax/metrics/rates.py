@@ -1,7 +1,7 @@
 """Rates with 95 % intervals that allow for a person being in several pairs."""
 
 import math
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -11,8 +11,8 @@ from camojax.types import Embeddings, Indices
 
 MIN_PEOPLE = 10  # below this, counts say more than an interval or a fitted threshold would
 
-Similarities: TypeAlias = Float[np.ndarray, "*pairs"]
-Outcomes: TypeAlias = Bool[np.ndarray, "*pairs"]
+type Similarities = Float[np.ndarray, "*pairs"]
+type Outcomes = Bool[np.ndarray, "*pairs"]
 
 
 class Rate(TypedDict):

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +17,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-Maps: TypeAlias = Float[Array, "batch *_space _channels"]  # layers keep only the batch
-Sizes: TypeAlias = tuple[int, ...]  # one for each spatial axis
-Padding: TypeAlias = Sequence[tuple[int, int]]  # (before, after) for each spatial axis
+type Maps = Float[Array, "batch *_space _channels"]  # layers keep only the batch
+type Sizes = tuple[int, ...]  # one for each spatial axis
+type Padding = Sequence[tuple[int, int]]  # (before, after) for each spatial axis
 
 
 class Window(NamedTuple):

@@ -4,7 +4,7 @@ The search's painter and the judge both draw each quantity evenly from its range
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from camojax.patterns.colours import REFLECTANCE_RANGE
 
@@ -18,7 +18,7 @@ class Assumption(NamedTuple):
     source: str | None = None  # None where the range is a guess
 
 
-Assumptions: TypeAlias = Mapping[str, Assumption]
+type Assumptions = Mapping[str, Assumption]
 
 ASSUMPTIONS: Assumptions = {
     "exposure": Assumption(-0.5, 0.5, "Error of the measured exposure, in stops"),

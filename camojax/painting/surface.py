@@ -1,6 +1,6 @@
 """What paint needs of a face, worked out once: where on the pattern each pixel lies, and its light."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from jaxtyping import ArrayLike, Float, Int, UInt8
 
 from camojax.types import CROP
 
-UV: TypeAlias = Float[np.ndarray, "height width 2"]  # (u, v) on the mean frontal face
+type UV = Float[np.ndarray, "height width 2"]  # (u, v) on the mean frontal face
 
 SHADING_BLUR = 1.5  # crop pixels: finer detail is relief, which paint partly hides
 MAX_SHADING = 1.1  # skin brighter than this, as a share of lit skin, is shining

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +42,7 @@ class _KeyGenerator:
         return jax.random.randint(key, size, 0, high)
 
 
-Generator: TypeAlias = np.random.Generator | _KeyGenerator
+type Generator = np.random.Generator | _KeyGenerator
 
 
 @dataclass(frozen=True)

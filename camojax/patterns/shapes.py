@@ -5,7 +5,6 @@ A map has 0 for bare skin and n for the n-th paint, on the pixels of a zone's ma
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import contourpy
 import cv2
@@ -20,8 +19,8 @@ from camojax.patterns.pictures import REACH, SIDE, grid, sample_picture
 from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin
 from camojax.types import Json
 
-Labels: TypeAlias = UInt8[np.ndarray, "280 280"]
-Region: TypeAlias = Bool[np.ndarray, "280 280"]
+type Labels = UInt8[np.ndarray, "280 280"]
+type Region = Bool[np.ndarray, "280 280"]
 
 MIN_FEATURE_MM, MAX_SHAPES = 6, 20
 # Limits of a file, which are ten times what a search draws or more. The length is in crop widths.

@@ -6,7 +6,7 @@ A point (u, v) is measured in crop widths from the crop's centre, on the mean fr
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ from camojax.patterns.pictures import REACH, SIDE, encode_picture, grid, to_byte
 from camojax.patterns.zones import Zones, avoiding
 from camojax.types import CROP, DEFAULT_OPACITY, Field, Json, Params, Rgba
 
-Render: TypeAlias = Callable[[Field, Field, Any], Rgba]  # one pattern, as a function of u, v and edge
+type Render = Callable[[Field, Field, Any], Rgba]  # one pattern, as a function of u, v and edge
 
 
 class PatternSpace(Protocol):

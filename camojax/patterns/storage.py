@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -96,7 +96,7 @@ class NamedPattern:
         return "own_loop" in self.origin or model in self.seen or digest in self.seen.values()
 
 
-PatternSpec: TypeAlias = str | os.PathLike[str] | NamedPattern | tuple[Any, Params]
+type PatternSpec = str | os.PathLike[str] | NamedPattern | tuple[Any, Params]
 
 
 def named_to_json(named: NamedPattern) -> Json:

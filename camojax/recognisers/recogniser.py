@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from camojax.recognisers.preprocessing import Preprocessing
 from camojax.types import CROP, Embeddings, Numbers, Weights
 
 # A pure function with its preprocessing inside. Models that share a graph have equal ones, and compile once.
-Network: TypeAlias = Callable[[Weights, Float[Array, "n 112 112 3"]], Float[Array, "n features"]]
+type Network = Callable[[Weights, Float[Array, "n 112 112 3"]], Float[Array, "n features"]]
 
 CPU_CHUNK = 4  # faces in a network at once: more would not stay in the cache
 # The arguments and attributes by which Flax code asks for inference.

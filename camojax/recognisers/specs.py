@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from camojax.errors import InputError, did_you_mean
 from camojax.files.downloads import assets_folder, fetch
@@ -13,7 +13,7 @@ from camojax.recognisers.recogniser import Recogniser
 from camojax.recognisers.state_dicts import TORCH_SUFFIXES
 from camojax.recognisers.zoo import BUILT_IN, GROUPS, ZOO, Entry
 
-Spec: TypeAlias = str | os.PathLike[str] | Recogniser
+type Spec = str | os.PathLike[str] | Recogniser
 
 CHECKPOINT_SUFFIXES = (".safetensors", *TORCH_SUFFIXES)
 MAX_MODELS = 64

@@ -5,7 +5,6 @@ pixels from the crop's top left corner, as others see the face.
 """
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import contourpy
 import cv2
@@ -17,7 +16,7 @@ from camojax.faces.detection.masks import Outline
 from camojax.patterns.pictures import REACH, SIDE
 from camojax.types import CROP
 
-Area: TypeAlias = Bool[np.ndarray, "side side"]  # on the grid of `AXIS`
+type Area = Bool[np.ndarray, "side side"]  # on the grid of `AXIS`
 
 MARGIN = (REACH - 0.5) * CROP
 SAMPLES = SIDE / (CROP + 2 * MARGIN)  # in each crop pixel

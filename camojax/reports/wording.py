@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from camojax.calibration.models import CalibratedModel
 from camojax.evaluation.full import EvaluationResults
@@ -15,8 +14,6 @@ from camojax.patterns.storage import NamedPattern
 from camojax.scoring.judge import Judge
 from camojax.scoring.scorer import Scorer
 from camojax.types import Indices
-
-Results = TypeVar("Results", bound=Summary)
 
 MAX_DEAD_GRADIENTS = 0.1  # share of steps
 MOST_NAMED = 3  # groups in a verdict
@@ -46,7 +43,7 @@ ADVERSARIES = {
 }
 
 
-def with_sentences(
+def with_sentences[Results: Summary](
     results: Results,
     models: Sequence[CalibratedModel],
     split: Split,

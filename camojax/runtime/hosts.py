@@ -10,7 +10,7 @@ import json
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +20,6 @@ from camojax.errors import InputError, require_range
 from camojax.program_cache import disable_program_cache
 from camojax.types import Json
 
-Tree = TypeVar("Tree")
 _EXCHANGES = itertools.count()  # every process makes the same ones, in the same order
 _POLL_MILLISECONDS = 500  # Ctrl-C is heard between two waits
 
@@ -72,7 +71,7 @@ def gather(value: Any) -> list[Any]:
     return list(map(json.loads, _exchange(json.dumps(value).encode())))
 
 
-def broadcast(tree: Tree, source: int) -> Tree:
+def broadcast[Tree](tree: Tree, source: int) -> Tree:
     """Returns one process's NumPy arrays. The others pass a pytree of the same structure."""
     if jax.process_count() == 1:
         return tree
@@ -105,7 +104,7 @@ def decide_on(source: int, decide: Callable[[], Any]) -> Any:
     return outcome["value"]
 
 
-def run_on(source: int, action: Callable[[], Tree]) -> Tree | None:
+def run_on[Tree](source: int, action: Callable[[], Tree]) -> Tree | None:
     """Runs `action` on one process alone, and stops them all if it refuses. The others get None."""
     results: list[Tree] = []
     decide_on(source, lambda: results.append(action()))

@@ -69,7 +69,7 @@ class Schedule:
         kept = self.rounds[:steps]
         # Each round keeps a step, and the rest are shared out as before.
         shares = np.cumsum([0] + [stage.steps - 1 for stage in kept])
-        lengths = 1 + np.diff(np.round(shares * (steps - len(kept)) / max(shares[-1], 1)))
+        lengths = 1 + np.diff(np.round(shares * (steps - len(kept)) / max(int(shares[-1]), 1)))
         rounds = (
             Round(
                 math.ceil(stage.restarts * (restarts or first.restarts) / first.restarts),

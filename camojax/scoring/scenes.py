@@ -7,7 +7,7 @@ so that a pattern cannot win by fitting that painter's quirks.
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -22,8 +22,8 @@ from camojax.painting.assumptions import PATCHES, Assumptions
 from camojax.painting.surface import UV, split_light, wrap_uv
 from camojax.types import CROP, GAMMA, PIXEL_MM
 
-Texture: TypeAlias = Float[np.ndarray, "side side 4"]  # a pattern's colour times its cover, then its cover
-Head: TypeAlias = UInt8[np.ndarray, "head head 3"]  # a square cut from a photo
+type Texture = Float[np.ndarray, "side side 4"]  # a pattern's colour times its cover, then its cover
+type Head = UInt8[np.ndarray, "head head 3"]  # a square cut from a photo
 
 TEXTURE_SIDE, TEXTURE_REACH = 240, 0.625  # pixels, and crop widths on each side of the centre
 MAX_SCALE = 2  # photo pixels to a crop pixel, beyond which a recogniser sees no more

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -13,8 +13,8 @@ from camojax.metrics.rates import Rate, estimate_rate, recognised
 from camojax.scoring.scenes import Paintable
 from camojax.types import Crops, Indices, Json
 
-Rows: TypeAlias = Sequence[Paintable | Sequence[Paintable]]  # each is one overlay, or one for each pair
-Operator: TypeAlias = Literal["standard", "determined"]
+type Rows = Sequence[Paintable | Sequence[Paintable]]  # each is one overlay, or one for each pair
+type Operator = Literal["standard", "determined"]
 OPERATORS: tuple[Operator, ...] = ("standard", "determined")
 
 

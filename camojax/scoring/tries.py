@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -22,8 +22,8 @@ class Trial(NamedTuple):
     second: int
 
 
-Job: TypeAlias = tuple[str, int]  # an overlay's key, and the face that it is painted on
-Aligned: TypeAlias = dict[Job, list[Crop | None]]  # a crop for each try; None where the face was lost
+type Job = tuple[str, int]  # an overlay's key, and the face that it is painted on
+type Aligned = dict[Job, list[Crop | None]]  # a crop for each try; None where the face was lost
 
 # Tries are numbered in the order in which they are made. Each range is of one painted photo: the bare
 # photo's alignment, any about it, and last the detector's, which costs the most.

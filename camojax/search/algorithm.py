@@ -1,7 +1,7 @@
 """One restart's state, and one projected gradient step. The caller may jit and vmap all of it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from camojax.patterns.space import PatternSpace
 from camojax.types import Numbers, Params, Scalar, Weights
 
-LossFn: TypeAlias = Callable[[Params, Any, Weights], Any]  # (params, batch, weights) -> loss, or (loss, aux)
+type LossFn = Callable[[Params, Any, Weights], Any]  # (params, batch, weights) -> loss, or (loss, aux)
 
 
 class SearchState(NamedTuple):

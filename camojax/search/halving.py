@@ -1,16 +1,13 @@
 """Successive halving: candidates compete in rounds, and only the best go on to the next, dearer one."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from camojax.types import Indices
 
-Round = TypeVar("Round")
 
-
-def successive_halving(
+def successive_halving[Round](
     count: int, rounds: Iterable[Round], play: Callable[[Indices, Round], tuple[Sequence[np.ndarray], int]]
 ) -> tuple[Indices, int]:
     """Orders `count` candidates, best first, and says how many survived the last round.

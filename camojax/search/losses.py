@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from camojax.types import DEFAULT_OPACITY, Numbers, Params, Scalar, Weights
 
 # A sweep's loss for one painted face, from its margins and the pattern's params. There is a margin for each
 # model: 1 for a typical unpainted pair, and 0 at the model's threshold.
-MarginLoss: TypeAlias = Callable[[Float[Array, " models"], Params], Scalar]
+type MarginLoss = Callable[[Float[Array, " models"], Params], Scalar]
 
 FOCUS = 3  # or the mean margin is ruled by whichever model falls furthest
 

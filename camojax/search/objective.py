@@ -7,7 +7,7 @@ compiled once for every space, painter and ensemble.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from camojax.search.algorithm import LossFn
 from camojax.search.losses import MarginLoss, focused
 from camojax.types import CROP, Field, Numbers, Params, Rgba, Scalar, Weights
 
-Images: TypeAlias = Float[Numbers, "n 112 112 3"]
+type Images = Float[Numbers, "n 112 112 3"]
 
 TEXTURE_SIDE = round(2 * REACH * CROP)  # so a texel is as large as a pixel of the crop
 

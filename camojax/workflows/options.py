@@ -2,12 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypeVar
-
-Settings = TypeVar("Settings")
+from typing import Any
 
 
-def take_fields(kind: type[Settings], options: dict[str, Any]) -> Settings:
+def take_fields[Settings](kind: type[Settings], options: dict[str, Any]) -> Settings:
     """Builds the dataclass from the options that are its fields, and removes those."""
     names = {field.name for field in dataclasses.fields(kind)} & options.keys()  # type: ignore[arg-type]
     return kind(**{name: options.pop(name) for name in names})

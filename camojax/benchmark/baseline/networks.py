@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,8 +21,8 @@ from camojax.recognisers.preprocessing import Preprocessing, interpolation
 from camojax.recognisers.recogniser import Recogniser
 from camojax.types import CROP, Weights
 
-Maps: TypeAlias = Float[Tensor, "n _channels _height _width"]
-Twin: TypeAlias = Callable[[Float[Tensor, "n 112 112 3"]], Float[Tensor, "n features"]]
+type Maps = Float[Tensor, "n _channels _height _width"]
+type Twin = Callable[[Float[Tensor, "n 112 112 3"]], Float[Tensor, "n features"]]
 
 
 def make_twin(recogniser: Recogniser, form: Form) -> Twin:

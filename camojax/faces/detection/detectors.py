@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -24,8 +24,8 @@ from camojax.faces.portraits import likeness
 from camojax.files.downloads import Asset, fetch
 
 # A row is the box's left, top, width and height, five (x, y) landmarks, and a score.
-Detections: TypeAlias = Float[np.ndarray, "_faces 15"]
-Detector: TypeAlias = Callable[[Photo], Detections]
+type Detections = Float[np.ndarray, "_faces 15"]
+type Detector = Callable[[Photo], Detections]
 
 YUNET = Asset(
     "face_detection_yunet_2023mar.onnx",

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -17,8 +16,8 @@ from camojax.faces.photos import UnusablePhoto, read_photo
 from camojax.patterns.mean_face import CIRCLE, DRAWN_EYES, DRAWN_FACE, DRAWN_LIPS, EYE_CLEARANCE_MM
 from camojax.types import CROP, PIXEL_MM, Indices, Masks
 
-Mask: TypeAlias = UInt8[np.ndarray, "height width"]
-Outline: TypeAlias = Float[np.ndarray, "_points 2"]
+type Mask = UInt8[np.ndarray, "height width"]
+type Outline = Float[np.ndarray, "_points 2"]
 
 _SUBPIXEL_BITS = 4
 

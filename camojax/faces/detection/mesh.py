@@ -1,7 +1,7 @@
 """MediaPipe's 468-point face mesh, and its mean face."""
 
 import threading
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,7 +21,7 @@ from camojax.faces.alignment import (
 from camojax.files.downloads import Asset, fetch
 from camojax.types import CROP
 
-Mesh: TypeAlias = Float[np.ndarray, "468 3"]  # x, y and depth in pixels; nearer is smaller
+type Mesh = Float[np.ndarray, "468 3"]  # x, y and depth in pixels; nearer is smaller
 
 MESH_MODEL = Asset(
     "face_landmark.tflite",

@@ -1,7 +1,5 @@
 """Finds a fringe, a cap or a face mask within a face's outline, so that no paint lands on it."""
 
-from typing import TypeAlias
-
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float
@@ -11,7 +9,7 @@ from camojax.faces.alignment import Crop
 from camojax.faces.detection.mesh import Mesh
 from camojax.types import CROP
 
-Area: TypeAlias = Bool[np.ndarray, "112 112"]
+type Area = Bool[np.ndarray, "112 112"]
 
 _ABOVE_BROWS, _BROWS, _BRIDGE, _MID_NOSE, _UPPER_LIP = 151, 9, 168, 195, 0  # vertices down the mesh's middle
 _LEAST_SPREAD = np.array([0.1, 0.025, 0.025, 0.12])  # of each of `_describe_pixels`, for the plainest skin
@@ -74,6 +72,6 @@ def _distance(
 
 def _from_top(evidence: Float[np.ndarray, "112 112"]) -> Area:
     """In each column, the pixels from the top down to the row at which their summed evidence peaks."""
-    sums = cv2.blur(evidence, (7, 1)).cumsum(axis=0)
+    sums = np.cumsum(cv2.blur(evidence, (7, 1)), axis=0)
     depths = ndimage.median_filter(np.where(sums.max(axis=0) > 3, sums.argmax(axis=0) + 1, 0), 13)
     return np.arange(CROP)[:, None] < depths[None]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,7 +21,7 @@ MAX_SIDE = 2048
 LEAST_SCORE = 0.5
 _PRIOR_SIDES = {8: (16, 32), 16: (64, 128), 32: (256, 512)}  # for each stride
 
-Parser: TypeAlias = Callable[[Photo, Transform], Mask]  # given the transform from the photo to its crop
+type Parser = Callable[[Photo, Transform], Mask]  # given the transform from the photo to its crop
 
 # Skin, nose and brows. Both kinds have CelebAMask-HQ's 19 classes, in different orders.
 PAINTED_CLASSES = {"bisenet": (1, 10, 2, 3), "segformer": (1, 2, 6, 7)}
