@@ -18,6 +18,8 @@ from camojax.sweep.winners import choose_winners
 
 REFERENCE = "chevrons"
 
+type Trials = list[tuple[Overlay, Sequence[CalibratedModel]]]  # each pattern, and the models that score it
+
 
 @dataclass(frozen=True)
 class Transfer:
@@ -40,16 +42,16 @@ def measure_transfer(race: TimeToQuality, flags: SweepFlags, can_judge: bool) ->
         winner, *_ = choose_winners(task, states, models, race.split, race.scorer)
         return winner.overlay, count_evaluations(task, states)
 
-    def rates(operator: Operator, *trials: tuple[Overlay, Sequence[CalibratedModel]]) -> dict[str, Rate]:
+    def rates(operator: Operator, trials: Trials) -> dict[str, Rate]:
         pairs = race.split.report.matching
         scores = (race.scorer.score(models, pairs, [overlay], operator) for overlay, models in trials)
         return {model: rate for each in scores for model, rate in each.rates().items()}
 
     together, evaluations = search(race.models)
-    trials = {
+    trials: dict[str, Trials] = {
         "reference": [(replace(load_patterns(REFERENCE)[0].overlay, opacity=together.opacity), race.models)],
         "searched": [(together, race.models)],
         "left_out": [(search([m for m in race.models if m is not one])[0], [one]) for one in race.models],
     }
-    standard, determined = ({kind: rates(op, *each) for kind, each in trials.items()} for op in OPERATORS)
+    standard, determined = ({kind: rates(op, each) for kind, each in trials.items()} for op in OPERATORS)
     return Transfer(**standard, determined=determined, evaluations=evaluations)

@@ -200,7 +200,9 @@ def summarise(
 
     def outcomes(scores: Scores, row: int) -> dict[str, str]:
         marks = np.full((len(models), len(pairs.first)), "-")
-        marks[:, places(scores)] = np.where(scores.matched[:, row], "1", "0")
+        matched = scores.matched[:, row]
+        digits = np.where(matched, "1", "0")
+        marks[:, places(scores)] = digits
         return dict(zip(scores.models, map("".join, marks), strict=True))
 
     def judged(stage: str) -> JudgedResults | None:

@@ -75,7 +75,8 @@ def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
     """Pairs each photo with another of that person, and splits the pairs unless `everybody` is set."""
     random, group = np.random.default_rng(seed), link_copies(faces)
     photos = np.unique(exact_originals(faces))
-    photos = photos[np.lexsort((np.array(faces.digests)[photos], _ranks(faces, group)[group[photos]]))]
+    digests, ranks = np.array(faces.digests)[photos], _ranks(faces, group)[group[photos]]
+    photos = photos[np.lexsort((digests, ranks))]
     albums = np.split(photos, np.flatnonzero(np.diff(group[photos])) + 1)
     albums = drop_copies(faces, albums)
     notes = []
@@ -151,7 +152,9 @@ def _draw_pairs(albums: Sequence[Indices], random: np.random.Generator) -> Pairs
     owner = np.repeat(np.arange(len(albums)), [len(album) for album in albums])
     count = len(painted)
     draws = random.integers(max(count, 1), size=(max(count, _LEAST_STRANGERS), 2))[: count**2]
-    draws = np.unique(np.sort(draws[owner[draws[:, 0]] != owner[draws[:, 1]]], axis=1), axis=0)
+    one, other = owner[draws.T]
+    draws = draws[one != other]
+    draws = np.unique(np.sort(draws, axis=1), axis=0)
     first, second = np.concatenate([np.column_stack([painted, anchors]), painted[draws]]).T
     order = np.arange(len(first))
     return Pairs(first, second, order < count, order % FOLDS)

@@ -12,13 +12,13 @@ from jaxtyping import Bool, Float, UInt8
 
 from camojax.patterns.mean_face import DRAWN_EYES, DRAWN_FACE, DRAWN_LIPS, EYE_CLEARANCE_MM
 from camojax.patterns.pictures import REACH, decode_picture, encode_picture, grid
-from camojax.types import CROP, PIXEL_MM, Field, Json, Params, Rgba
+from camojax.types import CROP, PIXEL_MM, Field, Json, Numbers, Params, Rgba
 
 MASK_SIDE = 280
 MASK_MM = 2 * REACH * CROP * PIXEL_MM / MASK_SIDE  # of face in each of a mask's pixels
 
 # In crop pixels: x is the distance from the middle of the face, and y runs down. The eyes are at y = 52.
-ZONES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+ZONES: dict[str, Callable[[Field, Field], Numbers]] = {
     "forehead": lambda x, y: y < 39,
     "brows": lambda x, y: (y > 37) & (y < 48) & (x < 33),
     "glasses": lambda x, y: (y > 42) & (y < 65),

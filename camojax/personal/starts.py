@@ -150,5 +150,7 @@ def _far_apart(space: Regions, most: int = 16) -> Float[np.ndarray, "paints 3"]:
     paints = np.unique((space.palette or load_palette("face-paint")).colours, axis=0)
     order = [int(np.argmin(paints @ LUMA))]
     while len(order) < min(most, len(paints)):
-        order.append(int(np.linalg.norm(paints[:, None] - paints[order], axis=2).min(axis=1).argmax()))
+        gaps = paints[:, None] - paints[order]
+        nearest = np.linalg.norm(gaps, axis=2).min(axis=1)
+        order.append(int(nearest.argmax()))
     return paints[order]

@@ -2,6 +2,7 @@
 
 import importlib.util
 import pickle
+import re
 import shutil
 import warnings
 import zipfile
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
@@ -19,6 +21,7 @@ from camojax.errors import InputError
 from camojax.files.hashing import hash_file
 from camojax.files.locations import cache_folder
 from camojax.files.trees import load_tree, save_tree
+from camojax.recognisers.old_checkpoints import ForeignObject, read_old_checkpoint
 
 TORCH_SUFFIXES = (".pth", ".pt", ".ckpt", ".tar", ".bin")
 _PREFERRED_ENTRIES = ("state_dict_backbone", "state_dict")  # where a file holds the network more than once
@@ -96,30 +99,44 @@ def _stand_in(name: str) -> tuple[type, str]:
 
 
 def _read_torch(path: Path, landmark: str) -> StateDict:
-    import torch  # slow to import, and optional
-
     try:
-        # Trainers save their settings, callbacks and NumPy numbers beside the weights.
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
-        stand_ins: list[Any] = [_stand_in(name) for name in names]
-        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
-            entries = torch.load(path, map_location="cpu", weights_only=True)
+        entries, names = _read_zipped(path) if zipfile.is_zipfile(path) else (read_old_checkpoint(path), [])
     except Exception as error:  # a damaged pickle can raise anything
-        if isinstance(error, pickle.UnpicklingError) and any(w in str(error) for w in ("GLOBAL", "StandIn")):
+        is_refusal = isinstance(error, pickle.UnpicklingError) and re.search("GLOBAL|StandIn", str(error))
+        if is_refusal or isinstance(error, ForeignObject):
             raise InputError(f"{path} {_OBJECTS}") from None
         raise InputError(
             f"{path} cannot be read as a PyTorch state dict: it may be cut short, TorchScript, or a saved "
             "web page. Fetch it again."
         ) from None
-    if names and not any(any(map(torch.is_tensor, dict.values(table))) for _, table in _tables(entries)):
+    if names and not any(any(map(_holds_floats, dict.values(table))) for _, table in _tables(entries)):
         raise InputError(f"{path} {_OBJECTS}")
     tensors, prefix = _find_network(path, entries, landmark)
     arrays = {
-        key: value.detach().float().numpy()
+        key: value.astype(np.float32) if isinstance(value, np.ndarray) else value.detach().float().numpy()
         for key, value in dict[str, Any](tensors).items()
-        if torch.is_tensor(value) and value.is_floating_point() and value.numel()
+        if _holds_floats(value)
     }
     return StateDict(arrays, prefix)
+
+
+def _read_zipped(path: Path) -> tuple[object, list[str]]:
+    """Returns what was saved, and the names of the classes and functions that were left out of it."""
+    import torch  # slow to import, and optional
+
+    # Trainers save their settings, callbacks and NumPy numbers beside the weights.
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    stand_ins: list[Any] = [_stand_in(name) for name in names]
+    with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
+        return torch.load(path, map_location="cpu", weights_only=True), names
+
+
+def _holds_floats(value: Any) -> bool:
+    import torch
+
+    if isinstance(value, np.ndarray):
+        return bool(jnp.issubdtype(value.dtype, np.floating) and value.size)
+    return bool(torch.is_tensor(value) and value.is_floating_point() and value.numel())
 
 
 def _tables(entries: object) -> Iterator[tuple[str, dict]]:

@@ -86,7 +86,9 @@ def _corners(
     curve: Int[np.ndarray, "points 2"], skin: Area, stray: float, closed: bool
 ) -> Int[np.ndarray, "dots 2"]:
     """Simplifies the part of a curve that lies on the skin to at most `MOST_DOTS` points."""
-    curve = np.ascontiguousarray(curve[skin[curve[:, 1], curve[:, 0]]])
+    columns, rows = curve.T
+    on_skin = skin[rows, columns]
+    curve = curve[on_skin]
     while len(corners := cv2.approxPolyDP(curve, stray, closed)[:, 0]) > MOST_DOTS:
         stray *= 1.15
     return corners

@@ -67,7 +67,8 @@ class Wearer:
         if self.mesh is None:
             return True
         pupils = np.linalg.norm(self.features["Left pupil"] - self.features["Right pupil"])
-        width, gap = np.linalg.norm(self.mesh[[61, 13], :2] - self.mesh[[291, 14], :2], axis=1) / pupils
+        spans = self.mesh[[61, 13], :2] - self.mesh[[291, 14], :2]
+        width, gap = np.linalg.norm(spans, axis=1) / pupils
         return bool(abs(yaw(self.mesh)) <= MAX_YAW and (width < GRIN_WIDTH or gap < GRIN_GAP))
 
     def place(self, points: Float[np.ndarray, "points 2"]) -> Float[np.ndarray, "points 2"]:

@@ -166,7 +166,8 @@ class StudyPhotos:
             return model.threshold
         gallery, people = np.concatenate(list(wearers.values()))[:MOST_STRANGERS], self.faces.people
         bare = np.array([wearers[shot.person][0] for shot in probes])
-        tries = np.array([self._tries[model.name][self._rows[shot.name][0]] for shot in probes])
+        rows = [self._tries[model.name][self._rows[shot.name][0]] for shot in probes]
+        tries = np.array(rows)
         strangers = people[bare, None] != people[gallery][None]
         return determined_threshold(model.threshold, tries, embeddings[bare], embeddings[gallery], strangers)
 
@@ -215,7 +216,8 @@ def _unpainted_pairs(faces: Faces, albums: Sequence[Indices], seed: int) -> Pair
     everybody = np.concatenate(albums)
     same = np.hstack([album[np.array(np.triu_indices(len(album), 1))] for album in albums])
     drawn = np.random.default_rng(seed).choice(everybody, (2, 4 * same.shape[1]))
-    strangers = drawn[:, faces.people[drawn[0]] != faces.people[drawn[1]]][:, : same.shape[1]]
+    one, other = faces.people[drawn]
+    strangers = drawn[:, one != other][:, : same.shape[1]]
     # A lone photo is its own pair, so that a stored threshold is still tried on strangers.
     first, second = np.hstack([same if same.size else np.array([everybody] * 2), strangers])
     return Pairs(first, second, faces.people[first] == faces.people[second], np.zeros(len(first), int))

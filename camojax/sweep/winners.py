@@ -58,7 +58,9 @@ def finalists(
     """Returns the leading restarts of one population so far, as finished patterns, lowest loss first."""
     population, state = task.populations[number], states[number]
     rows, space = standings(task, state, int(state.done)), population.space
-    rows = rows[np.isfinite((state.best.loss if state.best else state.latest_losses)[rows])][:most]
+    losses = (state.best.loss if state.best else state.latest_losses)[rows]
+    is_finite = np.isfinite(losses)
+    rows = rows[is_finite][:most]
     # Every model has a say in the order of the winners, so every one counts as seen.
     seen = {model.name: model.recogniser.digest for model in models}
     seen |= {name: digest for model in models for name, digest in model.recogniser.teachers.items()}

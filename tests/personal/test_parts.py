@@ -87,7 +87,8 @@ def test_every_photo_meets_every_model_and_anchor(marks, photos, models):
     task = make_task(marks, [calibrated(0)], photos, earlier)
     shown = augment(faces(), np.arange(photos), np.random.default_rng([0, 3])).photos
     # Each photo has an anchor of its own for the bare face and for each variant.
-    _, anchors = np.unique(task.populations[0].models[0].anchors.round(5), axis=0, return_inverse=True)
+    vectors = task.populations[0].models[0].anchors
+    anchors = (abs(vectors[:, None] - vectors[None]).max(axis=2) < 1e-5).argmax(axis=1)
     met, ends = [set() for _ in range(models)], task.schedule.samples_before
     for step in range(task.schedule.steps):
         views = np.arange(*ends[step : step + 2]) % VIEWS

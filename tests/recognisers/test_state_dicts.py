@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 
 from camojax.errors import InputError
 from camojax.recognisers.loading import load_recogniser
+from camojax.recognisers.old_checkpoints import read_old_checkpoint
 
 KEY = "model.stages.2.blocks.1.mlp.fc1.weight"
 
@@ -68,6 +69,44 @@ def test_other_precisions_are_read_as_float32(dtype, small_weights, small_file):
 def test_a_pytorch_file_gives_the_same_model(wrap, zipped, torch, tensors, small_file, tmp_path):
     torch.save(wrap(tensors), tmp_path / "Small.PTH", _use_new_zipfile_serialization=zipped)
     assert load(tmp_path / "Small.PTH").digest == load(small_file).digest
+
+
+def save_old(torch, saved, path):
+    torch.save(saved, path, _use_new_zipfile_serialization=False)
+
+
+def test_old_checkpoints_keep_views_and_types(torch, tmp_path):
+    grid = torch.arange(24.0).reshape(4, 6)
+    saved = {
+        "turned": grid.T,
+        "part": grid[1:, ::2],
+        "parameter": torch.nn.Parameter(grid),
+        "one": grid[2, 3],
+    }
+    saved |= {str(kind): grid.to(kind) for kind in (torch.bfloat16, torch.half, torch.long, torch.bool)}
+    save_old(torch, saved, tmp_path / "a.pt")
+    read = read_old_checkpoint(tmp_path / "a.pt")
+    assert {key: each.tolist() for key, each in read.items()} == {k: v.tolist() for k, v in saved.items()}
+
+
+@pytest.mark.parametrize("share", [1e-5, 0.01, 0.5, 0.999])
+def test_an_old_checkpoint_that_is_cut_short_is_refused(share, torch, tensors, tmp_path):
+    save_old(torch, tensors, path := tmp_path / "a.pt")
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match="cut short"):
+        load(path)
+
+
+@pytest.mark.parametrize(("offset", "length", "stride"), [(3, 2, 1), (-1, 2, 1), (0, 2, 4), (0, 10**9, 0)])
+def test_an_old_checkpoint_cannot_reach_outside_a_storage(offset, length, stride, torch, tmp_path):
+    class Outside:
+        def __reduce__(self):
+            rebuild, (storage, _, _, _, *rest) = torch.zeros(4).__reduce_ex__(2)
+            return rebuild, (storage, offset, (length,), (stride,), *rest)
+
+    save_old(torch, {"a": Outside()}, tmp_path / "a.pt")
+    with pytest.raises((ValueError, TypeError)):
+        read_old_checkpoint(tmp_path / "a.pt")
 
 
 class AttributeDict(dict):

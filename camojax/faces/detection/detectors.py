@@ -1,5 +1,6 @@
 """Finds faces in a photo that is turned any way, and aligns them."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -154,7 +155,8 @@ def turn_of(face: Aligned) -> float:
 
 
 def _tilt(face: Aligned) -> float:
-    return float(np.degrees(np.arctan2(face.transform[0, 1], face.transform[0, 0])))
+    cosine, sine, _ = face.transform[0]
+    return math.degrees(math.atan2(sine, cosine))
 
 
 def _turns_to_try(found: Found | None, detector: Detector) -> Sequence[int]:

@@ -73,7 +73,9 @@ def yaw(meshes: Float[np.ndarray, "*n 468 3"]) -> Float[np.ndarray, "*n"]:
     The model flattens strong turns, so 35 degrees here is nearer to half profile.
     """
     across = meshes[..., _LEFT_TEMPLE, :] - meshes[..., _RIGHT_TEMPLE, :]
-    return np.asarray(np.degrees(np.arctan2(across[..., 2], np.hypot(across[..., 0], across[..., 1]))))
+    x, y, depth = np.moveaxis(across, -1, 0)
+    radians = np.arctan2(depth, np.hypot(x, y))
+    return np.asarray(np.degrees(radians))
 
 
 def mesh_landmarks(mesh: Mesh) -> Landmarks:
