@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, SingleDeviceSharding
+from jax.sharding import Mesh
 
 from camojax.benchmark.timing import MIB, Job, Spread, rate, seconds, spread, watching_memory
 from camojax.devices import AXIS, Devices
@@ -119,7 +119,7 @@ class Engine:
     def operations(self) -> float:
         """Counts the floating-point operations of one evaluation as twice those of a forward pass."""
         recogniser = self.task.populations[0].models[0].recogniser
-        host = SingleDeviceSharding(jax.devices("cpu")[0])  # other backends count only what they compile
+        host = jax.sharding.make_single_device_sharding(jax.devices("cpu")[0])  # others must compile to count
         one, two = (
             jax.jit(recogniser.network)
             .lower(

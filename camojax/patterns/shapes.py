@@ -151,7 +151,7 @@ def contrast_error(
 ) -> float:
     """Measures how far shapes are from a map in lightness, from 0 to 2. The face's middle counts most."""
     u, v = grid(MASK_SIDE, REACH)
-    rgba, wanted = sample_picture(shapes.picture, u, v, 0), np.append(0, colours @ LUMA - MID_GREY)[labels]
+    rgba, wanted = sample_picture(shapes.picture, u, v, 0), np.pad(colours @ LUMA - MID_GREY, (1, 0))[labels]
     errors = abs((rgba[..., :3] @ LUMA - MID_GREY) * rgba[..., 3] - wanted) / MID_GREY
     return float(np.average(errors, weights=np.exp(-(u**2 + (v - 0.05) ** 2) / _MIDDLE) * where))
 

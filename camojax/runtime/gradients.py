@@ -83,10 +83,14 @@ class Gradients:
         for number in models:
             by_model.append(self._models[number]((images, faces)))
             if self.devices.platform == "cpu":
-                self._queued.append(by_model[-1][0])
-                if len(self._queued) > MODELS_QUEUED_ON_CPU:
-                    self._queued.popleft().block_until_ready()
+                self._limit_queue(by_model[-1][0])
         return self._backpropagate(workspace, pullback, by_model)
+
+    def _limit_queue(self, result: Array) -> None:
+        """Waits for an earlier model's result, while later ones keep the devices busy."""
+        self._queued.append(result)
+        if len(self._queued) > MODELS_QUEUED_ON_CPU:
+            self._queued.popleft().block_until_ready()
 
     def __call__(
         self, params: Params, first: int, faces: int, models: Sequence[int]

@@ -12,7 +12,9 @@ def test_a_table_in_any_unicode_encoding(tmp_path, encoding):
     assert read_rows(tmp_path / "a.txt") == [(1, ["name", "paint"]), (2, ["Zoë", "山"])]
 
 
-@pytest.mark.parametrize("text", ["[" * 50_000, '{"a":' * 500 + "1" + "}" * 500])
+@pytest.mark.parametrize(
+    "text", ["[" * 50_000 + "]" * 50_000, '{"a":' * 500 + "1" + "}" * 500], ids=["lists", "dicts"]
+)
 def test_deep_json_is_refused(tmp_path, text):
     (tmp_path / "deep.json").write_text(text)
     with pytest.raises(ValueError, match="nested too deeply"):

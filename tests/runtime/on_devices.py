@@ -52,17 +52,22 @@ def traffic(chunk):
     def counted(name, function):
         return lambda *arguments, **keywords: calls.append(name) or function(*arguments, **keywords)
 
-    def read(*arguments):
-        before, reading = len(calls), real_read(*arguments)
-        calls[before:] = ["reading"]
-        return reading
+    def as_one(name, function):
+        def call(*arguments):
+            before, result = len(calls), function(*arguments)
+            calls[before:] = [name, *(set(calls[before:]) - {"wait"} if name == "queue limit" else ())]
+            return result
+
+        return call
 
     # A CPU's arrays reach NumPy without a transfer that JAX's guard would see, so those ways are watched too.
-    calls, array, real_read = [], type(jax.numpy.zeros(1)), populations.Runner._read
+    calls, array, runner, gradients = [], type(jax.numpy.zeros(1)), populations.Runner, populations.Gradients
     with (
         mock.patch.object(devices.Devices, "program", watched),
         mock.patch.object(devices.Devices, "put", counted("upload", devices.Devices.put)),
-        mock.patch.object(populations.Runner, "_read", read),
+        mock.patch.object(runner, "_read", as_one("reading", runner._read)),
+        # Only CPUs have this limit. It may wait for old work, but may not copy.
+        mock.patch.object(gradients, "_limit_queue", as_one("queue limit", gradients._limit_queue)),
         mock.patch.object(array, "_value", property(counted("download", array._value.fget))),
         mock.patch.object(array, "block_until_ready", counted("wait", array.block_until_ready)),
     ):

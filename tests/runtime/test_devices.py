@@ -50,7 +50,7 @@ def test_devices_and_processes_agree(tmp_path):
             np.testing.assert_allclose(report["steps"][restarts], values, atol=1e-4)
         traffic = report["traffic"]
         assert traffic["collectives"] == ["all-reduce"] * STEPS
-        assert traffic["calls"] == ["_step", "backpropagate", "paint", "reading", "run_model"]
+        assert traffic["calls"] == ["_step", "backpropagate", "paint", "queue limit", "reading", "run_model"]
         assert traffic["readings"] < STEPS / 4
         assert traffic["seen"] == ["upload", "download"]  # so the watch can see copies
         ours, wanted = (r["results"]["rates"]["tiny0"] for r in (report, one))
