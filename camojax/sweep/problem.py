@@ -13,7 +13,7 @@ from jaxtyping import PRNGKeyArray
 from camojax.calibration.models import CalibratedModel, calibrate_all
 from camojax.errors import require_range, to_choice
 from camojax.faces.collection import Pairs, Split
-from camojax.faces.detection.masks import paintable_masks, too_turned
+from camojax.faces.detection.masks import too_turned
 from camojax.faces.exposure import skin_tones
 from camojax.faces.loading import Preparation, load_split
 from camojax.metrics.rates import cosines
@@ -28,7 +28,7 @@ from camojax.scoring.scorer import Operator
 from camojax.search.algorithm import LossFn
 from camojax.search.losses import FOCUS, MarginLoss, mean_margin
 from camojax.search.objective import Anchors, Objective, Samples, ensemble_loss
-from camojax.sweep.surfaces import surfaces
+from camojax.sweep.surfaces import cached_paintable_masks, surfaces
 from camojax.types import DEFAULT_OPACITY, Crops, Params, Weights
 
 
@@ -114,7 +114,7 @@ class Problem:
         shuffled = pairs.take(np.random.default_rng(seed).permutation(len(pairs.first))[:MAX_FACES])
         pairs = shuffled.take(slice(most_faces))
         anchored = tuple(_anchor(model, shuffled, most_faces) for model in models)
-        masks = faces.masks[pairs.first] if paper_masks else paintable_masks(faces, pairs.first)
+        masks = faces.masks[pairs.first] if paper_masks else cached_paintable_masks(faces, pairs.first)
         wrapped = surfaces(faces, pairs.first) if camera else None
         arrays = (
             SearchFaces.of(faces.crops[pairs.first], masks, wrapped, opacity, seed),

@@ -13,6 +13,7 @@ from camojax.faces.preparation import FacePreprocessor, Preparation, prepare_fil
 from camojax.reports.outlines import FROM_CROP
 from camojax.reports.wearers import make_wearer, photographed
 from camojax.scoring.judge import load_judge
+from camojax.sweep.surfaces import cached_paintable_masks
 from tests.toy_heads import toy_mesh
 
 PIXEL_MM = USUAL_EYE_DISTANCE / np.linalg.norm(TEMPLATE[1] - TEMPLATE[0])
@@ -133,3 +134,9 @@ def test_the_search_the_judge_and_the_guide_keep_off_what_covers_the_skin(
     whole, covered = paintable_mask(faces.masks[0], faces.meshes[0]) > 127, warp(cover, face.transform) > 127
     for mask in masks:
         assert (mask[whole & covered] > 127).mean() < 0.1 and (mask[whole & ~covered] > 127).mean() > 0.7
+
+
+def test_cached_masks_are_those_of_each_face_in_the_order_asked():
+    faces = vary_portraits(count=4)
+    for indices in (np.array([2, 0, 2]), np.array([0, 1, 2, 3])):
+        np.testing.assert_array_equal(cached_paintable_masks(faces, indices), paintable_masks(faces, indices))
