@@ -16,8 +16,9 @@ axes = figure.add_subplot(
     xlabel="Most skin painted, as a share", ylabel="Share still recognised", ylim=(0, 1)
 )
 for model in runs[0]:
-    axes.plot(COVERAGES, [run[model]["judged"] for run in runs], ".-", label=model)
-random = [mean(rates["judged_random"] for rates in run.values()) for run in runs]
+    (line,) = axes.plot(COVERAGES, [run[model]["determined"] for run in runs], ".-", label=model)
+    axes.plot(COVERAGES, [run[model]["judged"] for run in runs], ":", c=line.get_color())
+random = [mean(rates["determined_random"] for rates in run.values()) for run in runs]
 axes.plot(COVERAGES, random, ".--", c="grey", label="random marks, mean")
-axes.legend()
+axes.legend(title="Dotted: a standard operator")
 figure.savefig("runs/coverage.png", dpi=100)
