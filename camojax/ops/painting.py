@@ -4,6 +4,7 @@ XLA vectorises and fuses work on whole planes. It does neither well for a short 
 pads and sums that automatic differentiation would make of these steps, so their gradients are written out.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -27,9 +28,15 @@ def mix(weights: Float[Array, "outputs inputs"], planes: list[Field]) -> list[Fi
 
 def _mix_backward(inputs: tuple[Array, list[Field]], cotangents: list[Field]) -> tuple[Array, list[Field]]:
     weights, planes = inputs
+    if not on_cpu():
+        # One reduction with many results reads each plane once. Stacked planes would be written to memory.
+        terms = [cotangent * plane for cotangent in cotangents for plane in planes]
+        zeros, axes = [jnp.zeros((), term.dtype) for term in terms], range(terms[0].ndim)
+        sums = jax.lax.reduce(terms, zeros, partial(jax.tree.map, jnp.add), axes)
+        return jnp.reshape(jnp.stack(sums), weights.shape), mix(weights.T, cotangents)
     cotangents = in_memory(cotangents)
     left, right = (jnp.stack(each).reshape(len(each), -1) for each in (cotangents, planes))
-    if on_cpu() and left.shape[1] % _SUMMED_AT_ONCE == 0:
+    if left.shape[1] % _SUMMED_AT_ONCE == 0:
         left, right = (in_memory(x).reshape(len(x), _SUMMED_AT_ONCE, -1) for x in (left, right))
         products = in_memory((left[:, None] * right[None]).sum(axis=2))
     else:
