@@ -59,8 +59,8 @@ def measure_attack(model: CalibratedModel, split: Split, painted: Embeddings) ->
         enrolled = model.clean(gallery)
         ranks = search_gallery(painted[rows], people[probes], enrolled, people[gallery]).rank
         rank_1 = estimate_rate(ranks == 1, people[probes])
-        probed, enrolled = people[probes[:MOST_CROSSED]], people[gallery[:MOST_CROSSED]]
-        probe, anchor = np.nonzero(probed[:, None] != enrolled)
+        in_probes, in_gallery = people[probes[:MOST_CROSSED]], people[gallery[:MOST_CROSSED]]
+        probe, anchor = np.nonzero(in_probes[:, None] != in_gallery)
         scores = (painted[rows[:MOST_CROSSED]] @ enrolled[:MOST_CROSSED].T)[probe, anchor]
         strangers = estimate_rate(recognised(scores, model.threshold), people[probes[probe]], anchor)
     return Attack(model.threshold, model.rate(model.match(painted, pairs), pairs), strangers, rank_1)
