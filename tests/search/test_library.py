@@ -210,6 +210,7 @@ def test_the_search_example_lowers_its_loss(capsys):
     assert len((EXAMPLES / "own_search.py").read_text().splitlines()) < 25
 
 
+@pytest.mark.slow
 def test_the_strokes_example_goes_through_evaluate_and_paint(short_searches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLES / "strokes.py"))
