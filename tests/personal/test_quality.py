@@ -38,6 +38,7 @@ from camojax.workflows import personalising
 USUAL = "people=4 variants=0 part=validation models=mobilefacenet,edgeface_xs,dlib,opencv-sface"
 FOLDS = {"validation": slice(4201, 4801), "test": slice(4801, 6001)}  # lines of pairs.txt
 LEAST_PHOTOS, MOST_PHOTOS, HELD_BACK = 6, 10, 2
+WITH_A_COMPANION = {"John_Allen_Muhammad"}  # A second person recurs in the photos, so a sweep refuses them.
 VARIANTS, STRANGERS, FALSE_MATCH_RATE = 5, 30, 0.01
 
 
@@ -48,7 +49,8 @@ def find_albums(data, part):
     albums = {name: sorted((data / "lfw/photos" / name).iterdir())[:MOST_PHOTOS] for name in names}
     large = [name for name in names if len(albums[name]) >= LEAST_PHOTOS]
     strangers = [albums[name][0] for name in names if name not in large][:STRANGERS]
-    return [albums[name] for name in np.random.default_rng(0).permutation(large)], strangers
+    shuffled = np.random.default_rng(0).permutation(large)
+    return [albums[name] for name in shuffled if name not in WITH_A_COMPANION], strangers
 
 
 def tally(outcomes):
