@@ -211,7 +211,9 @@ class SweepFlags(SpaceFlags):
             self.loss is not mean_margin,
         )
         spaces, recorded = self.to_spaces(preset, camera, bare)
-        schedule = _SCHEDULES.get(type(spaces[0]), SCHEDULES)[preset]
+        schedule = next((s for kind, s in _SCHEDULES.items() if isinstance(spaces[0], kind)), SCHEDULES)[
+            preset
+        ]
         schedule = schedule.scaled(self.restarts, self.steps, self.batch, self.learning_rate)
         # A loss of one's own expects a margin from every model.
         schedule = replace(schedule, models=None if own_loss else self.models_per_step or schedule.models)
