@@ -32,6 +32,12 @@ def printable(text: str, encoding: str = "utf-8") -> str:
     return _CONTROLS.sub(escape, text).encode(encoding, "backslashreplace").decode(encoding)
 
 
+def counted(count: int, thing: str) -> str:
+    """Writes a count with its noun, as in "1 photo" and "1,200 photos"."""
+    plural = "people" if thing == "person" else f"{thing}s"
+    return f"{count:,} {thing if count == 1 else plural}"
+
+
 def note(text: str) -> None:
     """Prints a remark on standard error."""
     _console.print(printable(text, _console.encoding))

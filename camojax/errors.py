@@ -1,7 +1,9 @@
-"""The error that users can cure, and the checks that raise it."""
+"""The error that users can cure, and the reading and checking of flags that raises it."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import fields
+from typing import Any
 
 
 class InputError(Exception):
@@ -22,6 +24,18 @@ def to_choice(flag: str, value: str, choices: Collection[str]) -> str:
     """Returns the choice that a value names, in any letter case."""
     require_choice(flag, value := value.strip().lower(), choices)
     return value
+
+
+def to_list(given: Any) -> list[Any]:
+    """Takes a list, one string with commas between its items, or a single item. Blank words are dropped."""
+    items = given.split(",") if isinstance(given, str) else given if isinstance(given, Iterable) else [given]
+    stripped = (item.strip() if isinstance(item, str) else item for item in items)
+    return [item for item in stripped if not isinstance(item, str) or item]
+
+
+def take_fields(kind: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Removes from `keywords` those that are fields of a dataclass, and returns them."""
+    return {field.name: keywords.pop(field.name) for field in fields(kind) if field.name in keywords}
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:

@@ -16,7 +16,7 @@ from launch import shared_flags as shared
 from launch import sweep
 from launch.command import INTEGER, LIST, NUMBER, SWITCH, Flag, run
 
-SEARCH_FLAGS = ("preset", "colours", "coverage", "opacity", "steps", "models_per_step")
+SEARCH_FLAGS = ("preset", "colours", "coverage", "strokes", "base", "opacity", "steps", "models_per_step")
 FLAGS = {
     "faces": shared.FACES,
     "models": shared.MODELS,

@@ -18,12 +18,8 @@ from launch.interrupts import MESSAGE, STATUS, exiting_on_interrupt, raising_on_
 TEXT, LIST, SWITCH = flags.DEFINE_string, flags.DEFINE_list, flags.DEFINE_boolean
 INTEGER, NUMBER = flags.DEFINE_integer, flags.DEFINE_float
 FLAGFILE = "run.flags"
-NOT_REPEATED = (
-    "out",
-    "distributed",
-    "processes",
-    "process_id",
-)  # these say where a run went, not what it was
+# These say where a run went, and not what it was.
+NOT_REPEATED = ("out", "distributed", "processes", "process_id")
 
 
 class Flag(NamedTuple):

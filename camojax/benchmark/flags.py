@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any
 
-from camojax.errors import InputError, require_choice, require_range
+from camojax.errors import InputError, require_choice, require_range, to_list
 from camojax.patterns.families import PAPER_FAMILIES
 from camojax.recognisers.zoo import ZOO
 from camojax.sweep.config import SweepFlags
@@ -59,13 +58,8 @@ class BenchmarkFlags:
     @property
     def by_family(self) -> list[SweepFlags]:
         """The flags of a search in each family or space. Each drops the flags that only the others take."""
-        given: Any = self.sweep.families or PAPER_FAMILIES
-        if isinstance(given, str):
-            given = given.split(",")
-        listed = [
-            each.strip().lower() if isinstance(each, str) else each
-            for each in (given if isinstance(given, Sequence) else [given])
-        ]
+        given = to_list(self.sweep.families or PAPER_FAMILIES)
+        listed = [each.lower() if isinstance(each, str) else each for each in given]
         taken = {flag for family in listed for flag in OWN_FLAGS[kind_of(family)]}
         dropped: list[Json] = [dict.fromkeys(taken - {*OWN_FLAGS[kind_of(family)]}) for family in listed]
         return [replace(self.sweep, families=f, **flags) for f, flags in zip(listed, dropped, strict=True)]

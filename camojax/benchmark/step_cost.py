@@ -39,10 +39,8 @@ def measure_step_cost(engine: Engine, faces: int, repeats: int, least_seconds: f
     task, population = engine.task, engine.task.populations[0]
     model, space = population.models[0], population.space
     recogniser = cast_to_bf16(model.recogniser) if engine.in_bfloat16 else model.recogniser
-    loss_fn, optimiser = (
-        ensemble_loss(task.objective(population), [recogniser.network]),
-        task.optimiser_for(space),
-    )
+    loss_fn = ensemble_loss(task.objective(population), [recogniser.network])
+    optimiser = task.optimiser_for(space)
 
     def search(state: SearchState, search_faces: Any, anchors: Any, weights: Any) -> Any:
         def one_step(state: SearchState, indices: jax.Array) -> Any:

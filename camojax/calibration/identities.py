@@ -49,7 +49,7 @@ def check_identities(recognisers: Sequence[Recogniser], split: Split) -> Split:
     The faces keep their places, and the description its hash. A pair list whose photos lie in people's
     folders, as LFW's do, is believed. Raises `InputError` if a part would be left with nobody.
     """
-    faces, pairs, listed = split.faces, split.pairs, split.listed
+    faces, pairs, listed = split.faces, split.pairs, bool(split.pair_list)
     photos = np.unique(pairs.matching[:2])
     people = np.unique(faces.people[photos], return_inverse=True)[1]
     in_folders = 2 * len({PurePosixPath(faces.names[i]).parent for i in photos}) > people.max() + 1

@@ -125,7 +125,7 @@ def calibrate(recogniser: Recogniser, split: Split) -> CalibratedModel:
     pairs = split.pairs if in_sample else split.search
     model = calibrate_on(recogniser, split.faces, pairs, in_sample, split.pairs)
     album = np.unique(split.pairs.matching[:2])
-    drawn = split.by == "photo" or (split.by != "fold" and not split.listed)
+    drawn = split.by == "photo" or (split.by != "fold" and not split.pair_list)
     if drawn and not split.built_in and len(np.unique(split.faces.people[album])) < LEAST_PEOPLE:
         return replace(model, album=album)
     return model

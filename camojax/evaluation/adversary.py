@@ -70,9 +70,8 @@ class Adversary:
             return measure_attack(refit(by, held, self.fitted_on), self.split, probes)
 
         def matches(held: Embeddings) -> int:
-            return refit(model, held, self.fitted_on).rate(model.match(held, self.fitted_on), self.fitted_on)[
-                "count"
-            ]
+            refitted = refit(model, held, self.fitted_on)
+            return refitted.rate(model.match(held, self.fitted_on), self.fitted_on)["count"]
 
         with_painted = replace(model, cache=lambda _, indices: gallery[np.searchsorted(anchors, indices)])
         correct = max((fit_correction(examples, clean, p) for p in PENALTIES), key=lambda f: matches(f(held)))

@@ -20,7 +20,7 @@ from camojax.metrics.rates import MIN_PEOPLE, Rate
 from camojax.scoring.scorer import Scores
 
 NOT_GIVEN = "not given"
-REQUIRED = {
+COLUMN_NAMES = {  # each column of a manifest, and the headings that stand for it
     "photo": ("photo", "file", "filename", "file name", "path", "image"),
     "person": ("person", "subject", "participant", "identity"),
     "pattern": ("pattern", "paint"),
@@ -104,7 +104,7 @@ def read_groups(path: Path) -> GroupsFile:
     """Reads `--groups`: a CSV file with a column `photo` or `person`, and a column for each factor."""
     if not path.is_file():
         raise InputError(f"--groups {path} is not a file: give a CSV file.")
-    rows, keys = read_rows(path, most_columns=MAX_COLUMNS), REQUIRED["photo"] + REQUIRED["person"]
+    rows, keys = read_rows(path, most_columns=MAX_COLUMNS), COLUMN_NAMES["photo"] + COLUMN_NAMES["person"]
     headers = ((n, key) for n, row in enumerate(rows) for key in keys if key in map(_plain, row.cells))
     start, key = next((header for header in headers if len(rows[header[0]].cells) > 1), (None, ""))
     if start is None:

@@ -10,10 +10,11 @@ from jaxtyping import Float
 from camojax.calibration.models import CalibratedModel, spread_over
 from camojax.faces.alignment import TEMPLATE
 from camojax.faces.collection import Pairs
+from camojax.metrics.rates import Rate
 from camojax.patterns.overlay import Overlay
 from camojax.scoring.judge import Judge
 from camojax.scoring.scenes import Paintable
-from camojax.types import CROP, Json
+from camojax.types import CROP
 
 # In millimetres, degrees, per cent of the size, and per cent of white or black mixed in.
 ERRORS = {"shift": (2, 4, 8), "turn": (3, 6, 12), "scale": (5, 10, 20), "colour": (10, 20, 40)}
@@ -57,6 +58,37 @@ class Misapplied:
         return rgba
 
 
+@dataclass(frozen=True)
+class Slip:
+    """The share of the effect that is left under errors of up to one size."""
+
+    size: int
+    kept: float | None  # None where the pattern has next to no effect
+
+
+@dataclass(frozen=True)
+class Coat:
+    """The share of the effect that is left at one opacity, and each operator's rates there."""
+
+    opacity: float
+    kept: float | None
+    rates: dict[str, Rate]
+    determined: dict[str, Rate]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How exactly a pattern must be painted. Rates and effects are by model. Fields are JSON keys."""
+
+    clean: dict[str, Rate]
+    painted: dict[str, Rate]
+    effect: dict[str, float]
+    errors: dict[str, list[Slip]]  # by the kinds in `ERRORS`
+    tolerated: dict[str, int] | None  # the largest size of each kind that keeps `ENOUGH`
+    opacities: list[Coat]
+    forward_passes: int
+
+
 def misapply(exact: Paintable, kind: str, size: int, pixel_mm: float) -> list[Misapplied]:
     """Returns each way of making an error of one kind and size, where a crop pixel is `pixel_mm` wide."""
     ways = []
@@ -78,7 +110,7 @@ def measure_tolerance(
     most_pairs: int,
     overlay: Overlay,
     pixel_mm: float,
-) -> Json:
+) -> Tolerance:
     """Judges a pattern under each of `ERRORS`, on top of the judge's usual ones, and at each of `OPACITIES`.
 
     The effect is the fall in the mean cosine from the unpainted photo's. `kept` is the share of it, from 0
@@ -101,33 +133,27 @@ def measure_tolerance(
         return float(np.clip(np.min(shares), 0, 1)) if moved.any() else None
 
     # A shift by a whole period does no harm, but a smaller one would. So each size includes smaller ones.
-    errors: Json = {
+    errors = {
         kind: [
-            {"size": size, "kept": kept([way for less in sizes if less <= size for way in slips[kind, less]])}
-            for size in sizes
+            Slip(n, kept([way for less in sizes if less <= n for way in slips[kind, less]])) for n in sizes
         ]
         for kind, sizes in ERRORS.items()
     }
-    rates = {level: scores.rates(row) for row, level in enumerate(levels)}
-    determined = judge.score(models, pairs, [*levels.values()][1:], "determined")
-    return {
-        "clean": rates[0],
-        "painted": rates[overlay.opacity],
-        "effect": {model.name: float(fall) for model, fall in zip(models, effect, strict=True)},
-        "errors": errors,
-        "tolerated": {kind: _tolerated(steps) for kind, steps in errors.items()} if moved.any() else None,
-        "opacities": [
-            {
-                "opacity": level,
-                "kept": kept([each]),
-                "rates": rates[level],
-                "determined": determined.rates(row),
-            }
-            for row, (level, each) in enumerate([*levels.items()][1:])
-        ],
-        "forward_passes": len(tried) * len(pairs.first),
+    tolerated = {
+        kind: max((slip.size for slip in each if (slip.kept or 0) >= ENOUGH), default=0)
+        for kind, each in errors.items()
     }
-
-
-def _tolerated(steps: Sequence[Json]) -> int:
-    return max((step["size"] for step in steps if step["kept"] >= ENOUGH), default=0)
+    rates = {level: scores.rates(row) for row, level in enumerate(levels)}
+    _, *coats = levels.values()
+    determined = judge.score(models, pairs, coats, "determined")
+    return Tolerance(
+        clean=rates[0],
+        painted=rates[overlay.opacity],
+        effect={model.name: float(fall) for model, fall in zip(models, effect, strict=True)},
+        errors=errors,
+        tolerated=tolerated if moved.any() else None,
+        opacities=[
+            Coat(c.opacity, kept([c]), rates[c.opacity], determined.rates(n)) for n, c in enumerate(coats)
+        ],
+        forward_passes=len(tried) * len(pairs.first),
+    )

@@ -95,9 +95,7 @@ def load_split(
         "skipped": loaded.skipped,
         **{part: count_pairs(loaded, getattr(parts, part)) for part in ("search", "choose", "report")},
     }
-    return Split(
-        loaded, *parts[:4], protocol, description, tuple(notes), parts.by, bool(pair_list), faces is None
-    )
+    return Split(loaded, *parts[:4], protocol, description, tuple(notes), parts.by, pair_list, faces is None)
 
 
 def prepare_source(source: Source, preparation: Preparation) -> Faces:

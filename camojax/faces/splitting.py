@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from camojax.console import counted
 from camojax.faces.collection import Faces, Pairs
 from camojax.faces.datasets.lists import FOLDS
 from camojax.faces.datasets.people import from_person_down
@@ -89,10 +90,8 @@ def split_drawn(faces: Faces, seed: int, everybody: bool = False) -> Parts:
         )
     if len(albums) < LEAST_PEOPLE:
         who = "one person" if len(albums) == 1 else "two people"
-        count = sum(map(len, albums))
-        notes.append(
-            f"This rests on {count} photo{'s' * (count > 1)} of {who}, and says nothing about anybody else."
-        )
+        photos_left = counted(sum(map(len, albums)), "photo")
+        notes.append(f"This rests on {photos_left} of {who}, and says nothing about anybody else.")
     if everybody:
         pairs = _draw_pairs(albums, random)
         return Parts(pairs, pairs, pairs, pairs, "nothing", tuple(notes))

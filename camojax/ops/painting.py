@@ -14,7 +14,7 @@ from jax.lax import optimization_barrier
 from jaxtyping import Array, Float
 
 from camojax.ops.platforms import on_cpu
-from camojax.types import Field
+from camojax.types import Field, Numbers
 
 BLUR_RADIUS = 4  # pixels
 _SUMMED_AT_ONCE = 28  # a CPU fuses a product into its sum only if the sum has at most 32 terms
@@ -64,6 +64,11 @@ def blur(plane: Field, taps: Float[Array, " taps"]) -> Field:
 
 
 blur.defvjp(lambda plane, taps: (blur(plane, taps), taps), lambda taps, grad: (blur(grad, taps), None))
+
+
+def straight_through(value: Numbers, surrogate: Numbers) -> Array:
+    """Returns `value`, with the gradient of `surrogate`."""
+    return surrogate + jax.lax.stop_gradient(value - surrogate)
 
 
 def in_memory(arrays: Any) -> Any:

@@ -72,10 +72,8 @@ def photograph(
 
     @jax.checkpoint
     def illuminate(coat: list[Field]) -> list[Field]:
-        (*rgb, cover), (shading, relief, highlights) = (
-            (jnp.asarray(x, float) for x in coat),
-            jnp.asarray(light, float),
-        )
+        *rgb, cover = (jnp.asarray(x, float) for x in coat)
+        shading, relief, highlights = jnp.asarray(light, float)
         # The small constant keeps the root's gradient finite on bare skin.
         diffuse, gloss = shading + draw.relief * relief, cover**2 * draw.gloss * highlights + 1e-4
         paint = [jnp.sqrt((x * diffuse) ** 2 + gloss) for x in rgb]

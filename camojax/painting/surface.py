@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int, UInt8
 
+from camojax.patterns.pictures import grid
 from camojax.types import CROP
 
 type UV = Float[np.ndarray, "height width 2"]  # (u, v) on the mean frontal face
@@ -25,8 +26,7 @@ class Surface(NamedTuple):
 
 def flat_uv() -> UV:
     """Returns the (u, v) of each pixel of a crop that has no mesh."""
-    centres = (np.arange(CROP, dtype=np.float32) + 0.5) / CROP - 0.5
-    return np.stack(np.meshgrid(centres, centres), axis=-1)
+    return np.stack(grid(), axis=-1)
 
 
 def wrap_uv(
@@ -48,11 +48,8 @@ def wrap_uv(
     middle, middle_uv = corners[..., :2].mean(axis=1), corner_uv.mean(axis=1)
     spans = (corners[..., :2] - middle[:, None]).transpose(0, 2, 1).astype(float)
     (xx, xy), (_, yy) = (spans @ spans.transpose(0, 2, 1) + 1e-4 * np.eye(2)[None]).transpose(1, 2, 0)
-    slopes = (
-        (np.array([[yy, -xy], [-xy, xx]]) / (xx * yy - xy**2)[None, None]).transpose(2, 0, 1)
-        @ spans
-        @ corner_uv
-    )
+    inverses = np.array([[yy, -xy], [-xy, xx]]) / (xx * yy - xy**2)[None, None]
+    slopes = inverses.transpose(2, 0, 1) @ spans @ corner_uv
     offset = middle_uv - np.einsum("tp,tpq->tq", middle, slopes)
     # A pixel on an edge may lie just outside its triangle, and must not be sent far.
     low, high = corner_uv.min(axis=1), corner_uv.max(axis=1)

@@ -125,9 +125,8 @@ class Bands(Space):
 
     @property
     def label(self) -> str:
-        return (
-            f"{self.families[0]}, {self.colours} {f'of {self.palette.name}' if self.palette else 'colours'}"
-        )
+        paints = f"of {self.palette.name}" if self.palette else "colours"
+        return f"{self.families[0]}, {self.colours} {paints}"
 
     @property
     def relaxed(self) -> "Bands":
@@ -224,9 +223,8 @@ class Bands(Space):
         if searched["slants"] not in SLANTS or not 0 <= low < high <= 255:
             raise ValueError(f"its space must have levels from 0 to 255, and slants of {' or '.join(SLANTS)}")
         limits = bool(searched["free_phase"]), (low, high), searched["slants"]
-        return Bands(
-            (family,), len(pattern.colours), palette, *limits, zones=Zones.from_json(searched)
-        ), pattern
+        zones = Zones.from_json(searched)
+        return Bands((family,), len(pattern.colours), palette, *limits, zones=zones), pattern
 
 
 def _contrasting_ranks(paints: int, rng: Generator, count: int, colours: int) -> Numbers:

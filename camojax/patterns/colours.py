@@ -8,6 +8,7 @@ from camojax.types import GAMMA, Numbers
 
 MAX_COLOURS, MAX_PAINTS_IN_SHAPES = 64, 8
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LIGHT, DARK = 150, 100  # the luma above which a paint counts as light, and below which as dark
 REFLECTANCE_RANGE = (0.02, 0.9)  # of the darkest paint and of the lightest
 # The levels, from 0 to 255, that any paint can reach in each channel.
 PIGMENT_RANGE = (

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from camojax.console import note, printable
-from camojax.errors import InputError, did_you_mean
+from camojax.errors import InputError, did_you_mean, to_list
 from camojax.files.locations import user_path
 from camojax.files.reading import read_rows, read_text
 
@@ -78,7 +78,7 @@ def load_palette(spec: str, fewest: int = 2) -> Palette:
     """Reads `--palette`: a palette's name, hex codes with commas between, a table or a GIMP palette."""
     if named := NAMED_PALETTES.get(spec.lower()):
         return Palette(spec.lower(), tuple(named.items()))
-    codes = [parse_hex(word.strip()) for word in spec.split(",") if word.strip()]
+    codes = [parse_hex(word) for word in to_list(spec)]
     path = user_path(spec)
     if codes and all(codes):
         palette = Palette("own paints", tuple((code, code) for code in codes if code))

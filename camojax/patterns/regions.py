@@ -15,9 +15,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from camojax.console import counted
+from camojax.ops.painting import straight_through
 from camojax.patterns.arguments import set_fields, to_levels, to_number, to_palette, to_zones
 from camojax.patterns.bands import MIN_WIDTH
-from camojax.patterns.colours import LUMA, MAX_PAINTS_IN_SHAPES, nearest_paints
+from camojax.patterns.colours import DARK, LUMA, MAX_PAINTS_IN_SHAPES, nearest_paints
 from camojax.patterns.palettes import Palette
 from camojax.patterns.pictures import REACH, grid, sample_picture
 from camojax.patterns.shapes import Labels, Shapes, contrast_error, make_paintable, trace
@@ -31,7 +33,6 @@ _DOWN = np.arange(-0.34, 0.6, SPACING, dtype=np.float32)
 _FINER = 3  # cells of the grid that a search samples, between two control points
 SLOPE = 6  # turns the width of an edge into a softmax's temperature
 WARM = 0.15  # the temperature that gradients see, so that a shape can appear where there is none
-DARK = 100  # luma, below which a paint counts as dark
 MOST_CLEANINGS, NUDGE = 8, 0.06  # the second is the noise on the weights in each but the first
 FAITHFUL = 0.035  # a `contrast_error` that needs no further cleaning
 DISTINCT_CONTROLS = 100  # tracing takes time, so more controls than this repeat
@@ -104,15 +105,14 @@ class Regions(Space):
         return Fields(weights, colours)
 
     def render(self, params: Fields, u: Field, v: Field, edge: Any) -> Rgba:
-        fields = jnp.pad(
-            _at_points(params.weights, u.ravel(), v.ravel()), [(1, 0), (0, 0)]
-        )  # bare skin's is 0
+        fields = _at_points(params.weights, u.ravel(), v.ravel())
+        fields = jnp.pad(fields, [(1, 0), (0, 0)])  # Bare skin has a field of 0.
         warm = jax.nn.softmax(fields / WARM, axis=0)
-        shares = _straight_through(jax.nn.softmax(fields / (SLOPE * edge), axis=0), warm)[1:]
+        shares = straight_through(jax.nn.softmax(fields / (SLOPE * edge), axis=0), warm)[1:]
         cover = shares.sum(axis=0, keepdims=True)
         # Where there is next to no paint, the colour is that of the paint that would come first.
         mix = shares + 0.01 * jax.lax.stop_gradient(warm[1:]) + 1e-9
-        paints = _straight_through(self._paints(params.colours), params.colours)
+        paints = straight_through(self._paints(params.colours), params.colours)
         rgb = jnp.matmul(paints.T, mix / mix.sum(axis=0, keepdims=True), precision="highest")
         cover *= look_up(self._allowed, u.ravel(), v.ravel())[None]
         return jnp.concatenate([rgb, cover]).T.reshape(*u.shape, 4)
@@ -127,10 +127,8 @@ class Regions(Space):
 
         def excess(rivals: Array, floor: Any, share: float) -> Array:
             lead = _on_mask(jnp.where(rivals, weights, -9), 4).max(axis=0) - floor
-            ordered = jnp.sort(lead[allowed], descending=True)
-            return (
-                jnp.maximum(ordered[int(share * skin)], 0) if share * skin < len(ordered) else jnp.zeros(())
-            )
+            ordered, most = jnp.sort(lead[allowed], descending=True), int(share * skin)
+            return jnp.maximum(ordered[most], 0) if most < len(ordered) else jnp.zeros(())
 
         weights -= excess(jnp.ones_like(dark), 0, self.coverage)
         if self.dark_coverage < self.coverage:
@@ -177,7 +175,7 @@ class Regions(Space):
     @property
     def label(self) -> str:
         paints, coverage = self.like or ((None,) * self.colours, self.coverage)
-        return f"regions, {len(paints)} paint{'s' * (len(paints) != 1)} on {coverage:.0%} of the skin"
+        return f"regions, {counted(len(paints), 'paint')} on {coverage:.0%} of the skin"
 
     def around(self, params: Shapes) -> "Regions":
         paints = tuple(map(tuple, self.paints(params).astype(int).tolist()))
@@ -194,20 +192,16 @@ class Regions(Space):
                 drawn.append(self._outline(fields, colours, coverage))
             else:
                 slant = rng.choice([-1, 1]) * np.radians(rng.uniform(25, 48))
-                bands = (abs(u) * np.sin(slant) + v * np.cos(slant)) * min(
-                    coverage, 0.5 if len(paints) == 1 else 1
-                )
+                duty = min(coverage, 0.5 if len(paints) == 1 else 1)  # One paint needs gaps to make bands.
+                bands = (abs(u) * np.sin(slant) + v * np.cos(slant)) * duty
                 number, within = np.divmod(bands / MIN_WIDTH + rng.uniform(0, len(paints)), 1)
                 labels = (within < self._level(within, coverage)) * self._allowed * (1 + number % len(paints))
                 drawn.append(trace(labels.astype(np.uint8), colours))
         return list(itertools.islice(itertools.cycle(drawn), count)) if kind == "random" else drawn
 
     def describe(self, params: Shapes) -> str:
-        shapes, paints = len(params.outlines), len(self.paints(params))
-        return (
-            f"{shapes} shape{'s' * (shapes != 1)} in {paints} paint{'s' * (paints != 1)}, "
-            f"on {params.coverage:.0%} of the skin."
-        )
+        shapes, paints = counted(len(params.outlines), "shape"), counted(len(self.paints(params)), "paint")
+        return f"{shapes} in {paints}, on {params.coverage:.0%} of the skin."
 
     def paints(self, params: Shapes) -> Float[np.ndarray, "paints 3"]:
         return np.unique(params.colours, axis=0)
@@ -256,9 +250,8 @@ class Regions(Space):
                 aim -= 0.01
                 continue
             shapes = trace(labels, paints)
-            if shapes.coverage <= self.coverage and abs(shapes.coverage - wanted) < abs(
-                best.coverage - wanted
-            ):
+            is_closer = abs(shapes.coverage - wanted) < abs(best.coverage - wanted)
+            if is_closer and shapes.coverage <= self.coverage:
                 best = shapes
             if abs(best.coverage - wanted) < 0.01 or (attempt > 1 and best.outlines):
                 break
@@ -317,8 +310,3 @@ def _fit(weights: Numbers, labels: Numbers, where: Numbers) -> Array:
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels, axis=0).sum(where=where)
 
     return jax.lax.fori_loop(0, 100, lambda _, w: jnp.clip(w - 0.01 * jax.grad(loss)(w), -1, 1), weights)
-
-
-def _straight_through(value: Array, surrogate: Array) -> Array:
-    """Returns `value`, with the gradient of `surrogate`."""
-    return surrogate + jax.lax.stop_gradient(value - surrogate)

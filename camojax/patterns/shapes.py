@@ -12,11 +12,10 @@ import jax
 import numpy as np
 import skimage.measure
 from jaxtyping import Bool, Float, UInt8
-from scipy import ndimage
 
 from camojax.patterns.colours import LUMA
 from camojax.patterns.pictures import REACH, SIDE, grid, sample_picture
-from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin
+from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin, nearest_inside
 from camojax.types import Json
 
 type Labels = UInt8[np.ndarray, "280 280"]
@@ -109,11 +108,10 @@ class Shapes:
 def make_paintable(labels: Labels, allowed: Region, symmetric: bool = False) -> Labels:
     """Returns the nearest map of few shapes in which a brush of `MIN_FEATURE_MM` fits every mark and gap."""
     for _ in range(4):
-        labels = (
-            _absorb(labels, ~np.any([_brushable(labels == n) for n in np.unique(labels)], axis=0)) * allowed
-        )
+        brushable = np.any([_brushable(labels == n) for n in np.unique(labels)], axis=0)
+        labels = labels[nearest_inside(brushable)] * allowed
         if (extra := _extra_pieces(labels)).any():
-            labels = _absorb(labels, extra) * allowed
+            labels = labels[nearest_inside(~extra)] * allowed
     if symmetric:
         labels[:, MASK_SIDE // 2 :] = labels[:, MASK_SIDE // 2 - 1 :: -1]
     # From here on paint is only taken away, so this ends.
@@ -156,24 +154,13 @@ def contrast_error(
     return float(np.average(errors, weights=np.exp(-(u**2 + (v - 0.05) ** 2) / _MIDDLE) * where))
 
 
-def _absorb(labels: Labels, unwanted: Region) -> Labels:
-    """Gives each unwanted pixel the label of the nearest other one."""
-    return labels[
-        tuple(ndimage.distance_transform_edt(unwanted, return_distances=False, return_indices=True))
-    ]
-
-
 def _brushable(region: Region) -> Region:
     return cv2.morphologyEx(region.view(np.uint8), cv2.MORPH_OPEN, _BRUSH) > 0
 
 
 def _grown(region: Region, pixels: int = 1) -> Region:
-    return (
-        cv2.dilate(
-            region.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), iterations=pixels
-        )
-        > 0
-    )
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    return cv2.dilate(region.view(np.uint8), cross, iterations=pixels) > 0
 
 
 def _extra_pieces(labels: Labels) -> Region:

@@ -11,16 +11,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
-from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
+from camojax.console import counted
 from camojax.errors import InputError, did_you_mean
+from camojax.ops.painting import straight_through
 from camojax.patterns.arguments import set_fields, to_number, to_palette, to_zones
-from camojax.patterns.colours import LUMA, PIGMENT_RANGE, nearest_paints
+from camojax.patterns.colours import DARK, LIGHT, LUMA, PIGMENT_RANGE, nearest_paints
 from camojax.patterns.palettes import Palette, load_palette, parse_hex, to_hex
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.space import Space, unstack
-from camojax.patterns.zones import MASK_SIDE, Zones, look_up, mean_skin
+from camojax.patterns.zones import MASK_SIDE, Zones, look_up, mean_skin, nearest_inside
 from camojax.types import CROP, PIXEL_MM, Field, Json, Numbers, Rgba
 
 CROP_MM = CROP * PIXEL_MM
@@ -30,7 +31,6 @@ POINTS = 4  # that a searched stroke passes through
 PIECES = 4  # straight pieces that stand for the curve between two of its points
 MOST_COVER = 0.45  # the share of the skin beyond which strokes are made thinner
 SOFTNESS_MM = 1.6  # of the edges that gradients see
-LIGHT, DARK = 150, 100  # the luma above which a paint counts as light, and below which as dark
 
 
 class StrokePattern(NamedTuple):
@@ -116,7 +116,7 @@ class Strokes(Space):
         return self.project(StrokePattern(points, widths, colours.at[-1].set(self._stroke_paints[0])))
 
     def render(self, params: StrokePattern, u: Field, v: Field, edge: Any) -> Rgba:
-        paints = params.colours + jax.lax.stop_gradient(self._in_palette(params.colours) - params.colours)
+        paints = straight_through(self._in_palette(params.colours), params.colours)
         bare = self.base_colour is None
         under = paints[0] if self.base_colour is None else self.base_colour
         rgb, cover = under[:, None], jnp.full((1, u.size), 1.0 - bare)
@@ -127,8 +127,8 @@ class Strokes(Space):
             depth = _depth(params.points[strokes], params.widths[strokes], across, down)
             depth = jnp.minimum(depth, clear)[None]
             # The recogniser sees a sharp edge, but the gradient is that of a soft one, which reaches further.
-            soft = jax.nn.sigmoid(depth / SOFTNESS_MM)
-            ink = soft + jax.lax.stop_gradient(jnp.clip(depth / (edge * CROP_MM + 1e-6) + 0.5, 0, 1) - soft)
+            sharp = jnp.clip(depth / (edge * CROP_MM + 1e-6) + 0.5, 0, 1)
+            ink = straight_through(sharp, jax.nn.sigmoid(depth / SOFTNESS_MM))
             cover += ink * (1 - cover)
             rgb += (paint[:, None] - rgb) * ink / jnp.maximum(cover, 0.01)
         if self.zones:
@@ -180,7 +180,7 @@ class Strokes(Space):
         names = [self.palette.nearest_paint(c) if self.palette else to_hex(c) for c in self.paints(params)]
         base = "bare skin" if self.base_colour is None else f"a base of {names.pop(0)}"
         count, paints = len(params.widths), " and ".join(dict.fromkeys(names))
-        return f"{count} mirrored stroke{'s' * (count != 1)} a side in {paints}, on {base}."
+        return f"{counted(count, 'mirrored stroke')} a side in {paints}, on {base}."
 
     def paints(self, params: StrokePattern) -> Float[np.ndarray, "paints 3"]:
         """The base, if there is one, and then the paints of the strokes."""
@@ -228,8 +228,7 @@ class Strokes(Space):
     @cached_property
     def _nearest_places(self) -> Float[np.ndarray, "280 280 2"]:
         """For each pixel of a mask, (u, v) at the nearest pixel that may hold a point."""
-        _, nearest = ndimage.distance_transform_edt(~self._may_hold_points, return_indices=True)
-        return np.stack(grid(MASK_SIDE, REACH), axis=-1)[tuple(nearest)]
+        return np.stack(grid(MASK_SIDE, REACH), axis=-1)[nearest_inside(self._may_hold_points)]
 
 
 def curves(points: Float[Numbers, "strokes points 2"], pieces: int = PIECES) -> Float[Array, "strokes _ 2"]:

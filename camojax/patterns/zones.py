@@ -9,6 +9,7 @@ import cv2
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
+from scipy import ndimage
 
 from camojax.patterns.mean_face import DRAWN_EYES, DRAWN_FACE, DRAWN_LIPS, EYE_CLEARANCE_MM
 from camojax.patterns.pictures import REACH, decode_picture, encode_picture, grid
@@ -57,9 +58,8 @@ class Zones:
         """Adds the zones that are white in a picture over the crop's frame."""
         pictures = [picture, *([decode_picture(self.picture, "L")] if self.picture else [])]
         joined = np.max([cv2.resize(p, (2 * CROP,) * 2, interpolation=cv2.INTER_AREA) for p in pictures], 0)
-        return (
-            Zones(self.names, encode_picture(np.uint8(255) * (joined > 127))) if joined.max() > 127 else self
-        )
+        bare = joined > 127
+        return Zones(self.names, encode_picture(np.uint8(255) * bare)) if bare.any() else self
 
     def to_json(self) -> Json:
         """Returns the zones as the `space` of a pattern's file holds them."""
@@ -78,11 +78,13 @@ class Zones:
 def mean_skin() -> Bool[np.ndarray, "280 280"]:
     """Returns the mean face's skin that may be painted. Coverage is a share of this."""
     eyes = _fill(DRAWN_EYES)
-    clear = (
-        cv2.distanceTransform((~eyes).view(np.uint8), cv2.DIST_L2, 0) * MASK_MM
-        > EYE_CLEARANCE_MM + MASK_MM / 2
-    )
-    return _fill([DRAWN_FACE]) & ~_fill([DRAWN_LIPS]) & clear
+    distance = cv2.distanceTransform((~eyes).view(np.uint8), cv2.DIST_L2, 0) * MASK_MM
+    return _fill([DRAWN_FACE]) & ~_fill([DRAWN_LIPS]) & (distance > EYE_CLEARANCE_MM + MASK_MM / 2)
+
+
+def nearest_inside(area: Bool[np.ndarray, "rows columns"]) -> tuple[np.ndarray, ...]:
+    """Returns the row and the column of the area's nearest pixel to each pixel, as an index."""
+    return tuple(ndimage.distance_transform_edt(~area, return_distances=False, return_indices=True))
 
 
 def look_up(mask: Bool[np.ndarray, "280 280"], u: Field, v: Field) -> Field:

@@ -21,10 +21,8 @@ def asks_for_personal(flags: SweepFlags) -> bool:
 
 def may_be_personal(flags: SweepFlags) -> bool:
     """Whether the flags leave the kind of search to the faces."""
-    named = (
-        flags.preset or flags.families is not None or flags.loss is not mean_margin or flags.realism == "flat"
-    )
-    return flags.faces is not None and not (named or _clashes(flags))
+    chosen = flags.preset or flags.families is not None or flags.realism == "flat"
+    return flags.faces is not None and flags.loss is mean_margin and not (chosen or _clashes(flags))
 
 
 def as_personal(flags: SweepFlags, resumed: Sequence[str] | None = None) -> SweepFlags:
@@ -61,9 +59,8 @@ def _default_family(flags: SweepFlags) -> str:
         return "strokes"
     if (flags.colours or 1) > MAX_PAINTS or flags.given.keys() & {"coverage", "dark_coverage", "symmetric"}:
         return "regions"
-    return (
-        "strokes" if Strokes(palette=to_palette(flags.palette or "face-paint", 1)).has_contrast else "regions"
-    )
+    strokes = Strokes(palette=to_palette(flags.palette or "face-paint", 1))
+    return "strokes" if strokes.has_contrast else "regions"
 
 
 def _clashes(flags: SweepFlags) -> list[str]:

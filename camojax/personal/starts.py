@@ -1,6 +1,7 @@
 """Where a personal search starts: the published patterns, in one person's paints and within their zones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from camojax.patterns.space import Space, unstack
 from camojax.patterns.storage import PUBLISHED, NamedPattern, load_patterns
 from camojax.patterns.strokes import Strokes
 from camojax.patterns.zones import MASK_SIDE, mean_skin
-from camojax.types import Params
+from camojax.types import Json, Params
 
 
 class Start(NamedTuple):
@@ -72,24 +73,13 @@ def fit_published(space: Space, published: Sequence[NamedPattern], opacity: floa
         pattern: Params
         if isinstance(space, Regions) and isinstance(named.space, Regions):
             pattern = _redraw(space, named)
-        elif (
-            isinstance(space, Strokes)
-            and isinstance(named.space, Strokes)
-            and space.strokes == named.space.strokes
-        ):
+        elif isinstance(space, Strokes) and getattr(named.space, "strokes", None) == space.strokes:
             pattern = space.recolour(named.pattern)
         else:
             continue
         origin = {"fitted_from": named.name, "finished": True}
-        fitted[named.name] = NamedPattern(
-            f"{named.name}-fitted",
-            space.around(pattern),
-            pattern,
-            opacity,
-            named.searched_on,
-            named.seen,
-            origin,
-        )
+        changes: Json = {"space": space.around(pattern), "pattern": pattern, "opacity": opacity}
+        fitted[named.name] = replace(named, name=f"{named.name}-fitted", origin=origin, **changes)
     return fitted
 
 

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from camojax.errors import InputError, did_you_mean
+from camojax.errors import InputError, did_you_mean, to_list
 from camojax.files.downloads import assets_folder, fetch
 from camojax.files.locations import user_path
 from camojax.recognisers.recogniser import Recogniser
@@ -48,12 +48,9 @@ class Choice(NamedTuple):
 
 def parse_specs(specs: Spec | Sequence[Spec]) -> list[Choice]:
     """Lists the models named. One that is also named singly replaces its namesake in a group."""
-    listed = specs.split(",") if isinstance(specs, str) else specs if isinstance(specs, Iterable) else [specs]
-    stripped = (spec.strip() if isinstance(spec, str) else spec for spec in listed)
-    items = [item for item in stripped if not isinstance(item, str) or item]
     by_name: dict[str, Choice] = {}
     single_names = set()
-    for item in items:
+    for item in to_list(specs):
         if isinstance(item, str) and item.lower() in GROUPS:
             by_name |= {name: _from_zoo(ZOO[name]) for name in GROUPS[item.lower()] if name not in by_name}
             continue

@@ -53,10 +53,8 @@ class Chart(NamedTuple):
             axes.set_title(printable(self.title), y=1, size=8)  # a fixed place saves a pass of layout
             self.draw(axes)
             if marks := [m for m in (*axes.patches, *axes.lines) if not str(m.get_label()).startswith("_")]:
-                labels, below = (
-                    [printable(str(mark.get_label())) for mark in marks],
-                    (0.45, -0.36 / self.height),
-                )
+                labels = [printable(str(mark.get_label())) for mark in marks]
+                below = (0.45, -0.36 / self.height)
                 columns = 2 if max(map(len, labels)) < 24 else 1
                 axes.legend(
                     marks, labels, loc="upper center", bbox_to_anchor=below, ncols=columns, frameon=False

@@ -4,12 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from camojax.faces.collection import Faces
 from camojax.faces.detection.masks import paintable_masks
+from camojax.files.writing import replacing
 from camojax.reports.study_wording import outcome
 from camojax.study.paint_check import PaintCheck
 from camojax.study.results import Study
@@ -22,6 +24,12 @@ _TINT, _TINT_OPACITY = np.array([0, 230, 255]), 0.35
 _MISSING, _EXTRA = (255, 140, 0), (0, 130, 255)
 
 Tile = tuple[np.ndarray, Sequence[str]]  # a picture, and the lines below it
+
+
+def write_sheet(path: Path, sheet: Image.Image) -> None:
+    """Writes a JPEG file that only this user can open."""
+    with replacing(path, private=True) as temporary:
+        sheet.save(temporary, quality=92)
 
 
 def contact_sheet(faces: Faces) -> Image.Image:

@@ -11,6 +11,7 @@ from scipy.cluster.vq import vq
 
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.pictures import REACH, SIDE, grid
+from camojax.patterns.zones import nearest_inside
 from camojax.reports.outlines import (
     AXIS,
     SAMPLES,
@@ -88,7 +89,7 @@ def _tidy(chosen: Int[np.ndarray, "side side"], face: Area, sigma: float) -> Int
     for index in present:
         labels, _ = ndimage.label(face & (chosen == index))
         kept |= (labels > 0) & (np.bincount(labels.ravel()) >= LEAST_AREA)[labels]
-    return chosen[tuple(ndimage.distance_transform_edt(~kept, return_distances=False, return_indices=True))]
+    return chosen[nearest_inside(kept)]
 
 
 def _pair_up(pieces: Sequence[Area]) -> list[list[Area]]:

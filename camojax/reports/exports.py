@@ -101,11 +101,8 @@ def markdown_table(table: Table) -> str:
     """The table under its title and caption."""
 
     def line(cells: Iterable[str]) -> str:
-        return (
-            "| "
-            + " | ".join(re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(c.split())) for c in cells)
-            + " |"
-        )
+        escaped = (re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(cell.split())) for cell in cells)
+        return f"| {' | '.join(escaped)} |"
 
     rows = (
         [*labels, *(f"{cell.text} ({cell.detail})" if cell.detail else cell.text for cell in cells)]
@@ -135,14 +132,8 @@ def write_pairs(path: Path, names: Sequence[str], listings: Iterable[Listing]) -
         for *labels, pairs, cosines, thresholds in listings:
             columns = (*pairs[:3], cosines, thresholds, recognised(cosines, thresholds))
             for first, second, same, *scores, match in zip(*(c.tolist() for c in columns), strict=True):
-                yield (
-                    *labels,
-                    names[first],
-                    names[second],
-                    int(same),
-                    *(round(s, 7) for s in scores),
-                    int(match),
-                )
+                rounded = (round(score, 7) for score in scores)
+                yield *labels, names[first], names[second], int(same), *rounded, int(match)
 
     photos = "first", "second", "same_person"
     write_csv(path, ("model", "paint", "pattern", "opacity", *photos, "cosine", "threshold", "match"), rows())

@@ -1,13 +1,13 @@
 """The painting guide's files. Only my-guide.html holds a photo."""
 
 import base64
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
-from camojax.evaluation.tolerance import ENOUGH, LEAST_EFFECT
-from camojax.faces.loading import BUILT_IN
+from camojax.evaluation.tolerance import ENOUGH, LEAST_EFFECT, Tolerance
 from camojax.files.writing import png_bytes
 from camojax.patterns.mean_face import EYE_CLEARANCE_MM
 from camojax.patterns.palettes import to_hex
@@ -38,11 +38,22 @@ ERROR_WORDS = {
 }
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a guide says beside its drawing."""
+
+    tolerance: Tolerance
+    opacity: float
+    eye_distance: float  # millimetres
+    seen: list[str]  # those of the tolerance's models that the pattern's search saw
+    built_in: bool  # whether the tolerance was measured on the built-in portraits
+
+
 def write_guide(
-    out: Path, named: NamedPattern, drawing: Drawing, verdict: Verdict | None, results: Json
+    out: Path, named: NamedPattern, drawing: Drawing, verdict: Verdict | None, results: Evidence
 ) -> None:
     """Writes my-guide.html if the drawing is on a photo, and otherwise the files that can be shared."""
-    wearer, opacity, tolerance = drawing.wearer, drawing.opacity, results["tolerance"]
+    wearer, opacity, tolerance = drawing.wearer, drawing.opacity, results.tolerance
     picture: Json = {
         "shapes": drawing.shapes,
         "wearer": wearer,
@@ -64,14 +75,14 @@ def write_guide(
         photo=None if wearer.photo is None else base64.b64encode(png_bytes(wearer.photo)).decode(),
         name=named.name,
         results=results,
-        verdict=describe_verdict(verdict, named, results["opacity"]),
+        verdict=describe_verdict(verdict, named, results.opacity),
         approximation=describe_approximation(drawing),
         **(_stroke_steps if strokes else _shape_steps)(named, drawing),
         clearance=EYE_CLEARANCE_MM,
         error_words=ERROR_WORDS,
         enough=ENOUGH,
         # Counts on the portraits would read as a verdict on the wearer.
-        model=results["faces"]["source"] != BUILT_IN and most_recognising(*[tolerance["painted"]] * 2),
+        model=not results.built_in and most_recognising(tolerance.painted),
         evidence=describe_evidence(results),
         caveat=PAPER_GAP,
     )
@@ -80,11 +91,10 @@ def write_guide(
 def _shape_steps(named: NamedPattern, drawing: Drawing) -> Json:
     """What the template needs to have each shape measured, outlined and filled."""
     paints, opacity = dict.fromkeys(shape.paint for shape in drawing.shapes), drawing.opacity
+    owned = named.palette.paints if named.palette else ()
     return {
         "on_skin": {p: [to_hex(tone + opacity * (p.colour - tone)) for tone in SKIN_TONES] for p in paints},
-        "unused": [paint[0] for paint in named.palette.paints if paint not in paints]
-        if named.palette
-        else [],
+        "unused": [name for name, code in owned if (name, code) not in paints],
         "directions": {shape.number: direct(shape, drawing.wearer) for shape in drawing.shapes},
         "overall": named.space.directions(named.pattern, drawing.wearer.pixel_mm),
     }
@@ -110,7 +120,7 @@ def describe_verdict(verdict: Verdict | None, named: NamedPattern, opacity: floa
             "There is no verdict on how well this pattern works for you, because it was not read from the "
             "folder of a finished run. To measure it, run camojax evaluate with your own photos as --faces."
         ]
-    sentences = [f"The search's verdict, on {_whose(verdict.source, verdict.people)}:", *verdict.sentences]
+    sentences = [f"The search's verdict, on {_whose(verdict.built_in, verdict.people)}:", *verdict.sentences]
     if opacity != named.opacity:
         sentences.append(f"That was at opacity {named.opacity:g}, and does not hold at {opacity:g}.")
     return sentences + verdict.warnings
@@ -126,23 +136,19 @@ def describe_approximation(drawing: Drawing) -> str:
     )
 
 
-def describe_evidence(results: Json) -> str:
+def describe_evidence(results: Evidence) -> str:
     """Says which faces and models the tolerances were measured on."""
-    tolerance, faces = results["tolerance"], results["faces"]
-    whose = _whose(faces["source"], next(iter(tolerance["painted"].values()))["people"])
-    sentences = [
-        f"Tolerances were measured with simulated paint and {', '.join(results['models'])}, on {whose}."
-    ]
-    if results["seen"]:
-        sentences.append(
-            f"The search saw {', '.join(results['seen'])}, so other models may be affected less."
-        )
-    if unmoved := [name for name, effect in tolerance["effect"].items() if effect < LEAST_EFFECT]:
+    rates, effects = results.tolerance.painted, results.tolerance.effect
+    whose = _whose(results.built_in, next(iter(rates.values()))["people"])
+    sentences = [f"Tolerances were measured with simulated paint and {', '.join(rates)}, on {whose}."]
+    if results.seen:
+        sentences.append(f"The search saw {', '.join(results.seen)}, so other models may be affected less.")
+    if unmoved := [name for name, effect in effects.items() if effect < LEAST_EFFECT]:
         sentences.append(f"The pattern has next to no effect on {', '.join(unmoved)}.")
     return " ".join(sentences)
 
 
-def _whose(source: str, people: int) -> str:
-    if source == BUILT_IN:
+def _whose(built_in: bool, people: int) -> str:
+    if built_in:
         return "two built-in portraits, which say little about your face"
     return "one person's photos" if people == 1 else f"photos of {people} people"

@@ -23,6 +23,7 @@ from camojax.reports.study_tables import study_rates
 from camojax.reports.tables import PAINTS, Table, leading_rates, summary_tables
 from camojax.reports.templating import write_page
 from camojax.reports.wearers import make_wearer
+from camojax.reports.wording import RUN_FOLDER
 from camojax.study.generating.results import GeneratedStudy
 from camojax.study.results import Study
 from camojax.types import Json
@@ -54,6 +55,7 @@ TERMS = {
         "The number is the pattern's rank in its run, and the name is that of its file in winners/. A "
         "personal pattern was searched on your own photos.",
     ),
+    RUN_FOLDER.lower(): (RUN_FOLDER, "In a command, put the path of the folder that holds this report."),
     "pairs": ("Pair", "A painted photo, and another photo of the same person that it is compared with."),
 }
 

@@ -159,7 +159,7 @@ def _variants(answer: Answer) -> list[str]:
     if not answer.variants:
         return []
     counts = [str(answer.compared[name].by_any["count"]) for name in answer.variants]
-    model = most_recognising(answer.linked, answer.linked)
+    model = most_recognising(answer.linked)
     return [
         f"The {len(counts)} variants in winners/ are recognised on {_listed(counts)} of your photos: "
         "do not wear one that is often recognised.",

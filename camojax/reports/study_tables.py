@@ -29,7 +29,7 @@ def study_rates(study: Study) -> dict[str, dict[str, Rate]]:
     """Returns each operator's highest rate on any model, for each pattern."""
     return {
         name: {
-            f"{operator} operator": rates[most_recognising(rates, rates)]
+            f"{operator} operator": rates[most_recognising(rates)]
             for operator, rates in (("determined", each.determined), ("standard", each.rates))
         }
         for name, each in study.conditions.items()
@@ -73,7 +73,9 @@ def generated_columns(study: GeneratedStudy) -> Iterator[Column]:
 def _rows(labels: list[str], condition: Condition) -> Iterator[Row]:
     for model, lost in condition.cannot_tell.items():
         operators = {"determined": condition.determined, "standard": condition.rates}
-        cells = {heading: rate_cell(rates.get(model), counted=True) for heading, rates in operators.items()}
+        cells = {
+            heading: rate_cell(rates.get(model), with_count=True) for heading, rates in operators.items()
+        }
         counts = {"near misses": str(condition.near_misses[model]), "cannot tell": str(lost)}
         yield [*labels, model], {**cells, **counts}
 

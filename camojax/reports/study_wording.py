@@ -17,7 +17,7 @@ DOUBTS = {
     Doubt.UNREADABLE: "the file could not be read",
     Doubt.NO_FACE: NO_FACE,
     Doubt.BYSTANDER: "the face found may be a bystander's (crop the photo about the wearer)",
-    Doubt.UNLOCATED: "the eyes and mouth could not be placed (try another --detector)",
+    Doubt.UNLOCATED: "the eyes and mouth could not be placed (paint can mislead the face mesh)",
     Doubt.NO_ANCHOR: "no unpainted photo to compare with",
     Doubt.UNSURE_ANCHOR: "the unpainted photos may not show the wearer (add one of them alone)",
     Doubt.STRAY: "it does not match this person's other unpainted photos",
@@ -49,17 +49,20 @@ def verdict(study: Study) -> Iterator[str]:
         yield "Next, put the paint on a real face, and score photos of it with `camojax study`."
     elif any(score.determined for score in scores):
         yield (
-            "Next, try a pattern that covers more of the face, such as one from `camojax sweep --families "
-            "strokes`. Do not rely on paint in which a photo is still recognised."
+            "Next, try thicker paint, or a pattern that covers the face, as `camojax sweep --families "
+            "strokes` finds. Do not rely on paint in which a photo is still recognised."
         )
     elif any(score.doubt for score in scores):
-        yield "Next, retake the photos that could not be scored, with the wearer alone and facing the camera."
+        yield (
+            "Next, take more photos, with the wearer alone and facing the camera. Paint on the whole face "
+            "often misleads the face mesh, so expect some that cannot be scored."
+        )
     else:
         yield "Next, score photos from another day and in other light, with as many --models as you have."
 
 
 def _pattern_verdict(name: str, condition: Condition) -> str:
-    model = most_recognising(condition.determined, condition.determined)
+    model = most_recognising(condition.determined)
     most = ", the most of any model here" if len(condition.determined) > 1 else ""
     doubts = {"near misses": condition.near_misses, "photos that could not be scored": condition.cannot_tell}
     counted = " and ".join(f"{kind} ({counts[model]})" for kind, counts in doubts.items() if counts[model])

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from camojax.console import counted
 from camojax.evaluation.seeds import SeedsResults
 from camojax.evaluation.summary import Summary
 from camojax.metrics.rates import Rate
-from camojax.types import Json
 
 PAINTS = {"painted": "with the pattern", "random": "with random paint", "clean": "unpainted"}
 STAGES = {
@@ -54,15 +54,15 @@ def share(value: float) -> str:
     return f"{value:.{5 if 0 < abs(value) < 0.002 else 3}f}"
 
 
-def rate_cell(rate: Rate | None, seen: bool = False, counted: bool = False) -> Cell:
-    """A rate with its interval, and its count if `counted`. Without an interval, the count alone."""
+def rate_cell(rate: Rate | None, seen: bool = False, with_count: bool = False) -> Cell:
+    """A rate with its interval, and its count if `with_count`. Without an interval, the count alone."""
     if rate is None:
         return Cell("not measured")
     count = f"{rate['count']:,} of {rate['total']:,}"
     if rate["interval"] is None:
         return Cell(count, seen=seen, rate=rate)
     interval = " to ".join(map(share, rate["interval"]))
-    return Cell(share(rate["rate"]), f"{interval}; {count}" if counted else interval, seen, rate)
+    return Cell(share(rate["rate"]), f"{interval}; {count}" if with_count else interval, seen, rate)
 
 
 def difference_cell(difference: Rate) -> Cell:
@@ -74,13 +74,6 @@ def difference_cell(difference: Rate) -> Cell:
 def mean_cell(mean: float, std: float | None, seen: bool = False) -> Cell:
     """A mean over seeds, with its standard deviation if there is one."""
     return Cell(share(mean) + ("" if std is None else f" (sd {std:.3f})"), seen=seen)
-
-
-def rate_cells(
-    results: Json, by_model: Mapping[str, Rate], seen: Collection[str] = (), counted: bool = False
-) -> list[Cell]:
-    """A cell for each of the run's models."""
-    return [rate_cell(by_model.get(model), model in seen, counted) for model in results["thresholds"]]
 
 
 def columns(by_model: Mapping[str, Collection[str]]) -> dict[str, str]:
@@ -112,17 +105,14 @@ def summary_tables(results: Summary, transfer: bool = False) -> Iterator[Table]:
         cells = {words: rate_cell(rates[kind], kind in marked) for kind, words in kinds.items()}
         threshold = Cell(f"{results.thresholds[model]:.3f}", results.models[model]["threshold_source"])
         rows.append(([model], cells | {"threshold": threshold}))
-    counted = rates["clean"]
-    people = f"{counted['people']:,} {'person' if counted['people'] == 1 else 'people'}"
+    total, people = rates["clean"]["total"], counted(rates["clean"]["people"], "person")
     caption = (
-        f"The share of {counted['total']:,} {results.unit}, of {people}, in which a face painted with {name} "
+        f"The share of {total:,} {results.unit}, of {people}, in which a face painted with {name} "
         "still matches another photo of that person. Lower is better for the wearer."
     )
     if results.judged:
         caption += " The judge's rates come first. Flat paint is the paper's simpler simulation."
-    if samples := [
-        f"{w} on {rates[k]['total']:,}" for k, w in kinds.items() if rates[k]["total"] < counted["total"]
-    ]:
+    if samples := [f"{w} on {rates[k]['total']:,}" for k, w in kinds.items() if rates[k]["total"] < total]:
         caption += f" Some columns rest on a sample: {'; '.join(samples)}."
     yield tabulate("rates", "Still recognised", caption, ["model"], rows)
 

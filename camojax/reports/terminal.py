@@ -19,11 +19,8 @@ def show_results(results: Headline, folder: Path | None = None) -> None:
         (heading, lead), *others = ((words, rate_cell(rates[kind])) for kind, words in kinds.items())
         interval = {"95 % interval": lead.detail} if lead.detail else {}
         rows.append(([model], {heading: lead, **interval, **dict(others)}))
-    _show(
-        [tabulate("rates", f"{results.unit.title()} still recognised", "", ["model"], rows)],
-        vars(results),
-        folder,
-    )
+    table = tabulate("rates", f"{results.unit.title()} still recognised", "", ["model"], rows)
+    _show([table], vars(results), folder)
 
 
 def show_first_run(results: Headline, folder: Path) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from camojax.errors import InputError
+from camojax.faces.loading import BUILT_IN
 from camojax.files.reading import read_json
 from camojax.patterns.storage import NamedPattern, named_from_json, named_to_json
 from camojax.runtime.run_folder import RESULTS
@@ -14,7 +15,7 @@ class Verdict(NamedTuple):
 
     sentences: list[str]
     warnings: list[str]
-    source: str  # of the faces
+    built_in: bool  # whether the faces were the built-in portraits
     people: int
 
 
@@ -35,7 +36,7 @@ def find_verdict(path: Path, named: NamedPattern) -> Verdict | None:
                 return Verdict(
                     list(sentences),
                     [text for text in results["warnings"] if not any(other in text for other in others)],
-                    faces["source"],
+                    faces["source"] == BUILT_IN,
                     faces["people"],
                 )
     except (InputError, OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -32,7 +32,7 @@ NO_MESH = "These faces have no mesh, so the camera painter laid the pattern flat
 FOR_EVIDENCE = f"python -m launch.evaluate --pattern {RUN_FOLDER} --faces lfw --models opencv-sface,auraface"
 ONLY_BUILT_IN = (
     "This run used only the built-in model, whose own score is no evidence about other recognisers. "
-    f"For evidence: {FOR_EVIDENCE}"
+    f"For evidence, run `{FOR_EVIDENCE}`."
 )
 UNMEASURED = "Transfer was not measured, so other models may do better."
 ADVERSARIES = {
@@ -116,9 +116,9 @@ def in_words(rate: Rate, things: str = "pairs") -> str:
     return f"{percent(rate['rate'])} of {things} (95 % interval {low} to {high})"
 
 
-def most_recognising(rates: Mapping[str, Rate], among: Collection[str]) -> str:
-    """Returns the model with the highest rate."""
-    return max(among, key=lambda model: rates[model]["rate"])
+def most_recognising(rates: Mapping[str, Rate], among: Collection[str] = ()) -> str:
+    """Returns the model with the highest rate, of all or of those `among`."""
+    return max(among or rates, key=lambda model: rates[model]["rate"])
 
 
 def pattern_verdict(results: PatternResults, unit: str) -> list[str]:

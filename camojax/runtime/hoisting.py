@@ -47,9 +47,8 @@ class _Hoisted:
 
     def __call__(self, fixed: tuple[Any, list[jax.Array]], items: Any) -> Any:
         shared, kept = fixed[0], iter(fixed[1])
-        inputs = [(x, _SHARED) for x in jax.tree.leaves(shared)] + [
-            (x, _VARYING) for x in jax.tree.leaves(items)
-        ]
+        inputs = [(x, _SHARED) for x in jax.tree.leaves(shared)]
+        inputs += [(x, _VARYING) for x in jax.tree.leaves(items)]
         program, results = self._traced
         outputs = [x for x, _ in _evaluate(program, inputs, lambda _: next(kept), True)]
         return jax.tree.unflatten(jax.tree.structure(results), outputs)
@@ -71,13 +70,8 @@ def _evaluate(
 ) -> Iterator[tuple[Any, int]]:
     """Runs a program: the `whole`, or what does not vary. `swap` gets each value that is worth keeping."""
     jaxpr = program.jaxpr
-    values = dict(
-        zip(
-            [*jaxpr.constvars, *jaxpr.invars],
-            [*((x, _CONSTANT) for x in program.consts), *inputs],
-            strict=True,
-        )
-    )
+    constants = [(x, _CONSTANT) for x in program.consts]
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
     def read(atom: Any) -> tuple[Any, int]:
         return (atom.val, _CONSTANT) if isinstance(atom, core.Literal) else values[atom]

@@ -126,8 +126,5 @@ class Task:
     def objective(self, population: Population) -> Objective:
         """Returns the functions that a population's loss is made of."""
         objective = Objective.of(population.space, self.loss, self.focus)
-        return (
-            replace(objective, textured=False)
-            if self.schedule.rounds[0].restarts > MAX_TEXTURES
-            else objective
-        )
+        too_many = self.schedule.rounds[0].restarts > MAX_TEXTURES
+        return replace(objective, textured=False) if too_many else objective

@@ -87,10 +87,8 @@ def embed_painted(
     def embed(model: CalibratedModel, block: Block, indices: list[int], planned: int) -> Embeddings:
         if only_for is None:
             return model.recogniser.embed(block)
-        crops, pairs = (
-            block.collect().astype(np.uint8),
-            only_for.take(np.equal.outer(indices, only_for.first).argmax(1)),
-        )
+        crops = block.collect().astype(np.uint8)
+        pairs = only_for.take(np.equal.outer(indices, only_for.first).argmax(1))
         return embed_for_outcomes(model, crops, np.arange(len(crops)), pairs, model.threshold, planned)[0]
 
     missing: dict[tuple[CalibratedModel, ...], dict[tuple[str, str], PaintedFace]] = defaultdict(dict)

@@ -176,10 +176,8 @@ class Judge:
         for model, attempt in zip(new, attempts, strict=True):
             # Where the detector lost a face, another of its tries fills the gap.
             tries = np.array([(attempt.vectors[trial] * 2)[: len(numbers)] for trial in probes])
-            gallery, strangers = (
-                model.clean(model.strangers),
-                people[first, None] != people[model.strangers][None],
-            )
+            gallery = model.clean(model.strangers)
+            strangers = people[first, None] != people[model.strangers][None]
             self._raised[model, probes] = determined_threshold(
                 model.threshold, tries, model.clean(first), gallery, strangers
             )

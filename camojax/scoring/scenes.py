@@ -20,12 +20,13 @@ from camojax.faces.exposure import Exposure
 from camojax.files.writing import replacing
 from camojax.painting.assumptions import PATCHES, Assumptions
 from camojax.painting.surface import UV, split_light, wrap_uv
+from camojax.patterns.pictures import REACH
 from camojax.types import CROP, GAMMA, PIXEL_MM
 
 type Texture = Float[np.ndarray, "side side 4"]  # a pattern's colour times its cover, then its cover
 type Head = UInt8[np.ndarray, "head head 3"]  # a square cut from a photo
 
-TEXTURE_SIDE, TEXTURE_REACH = 240, 0.625  # pixels, and crop widths on each side of the centre
+TEXTURE_SIDE = 240  # pixels, which cover `REACH`
 MAX_SCALE = 2  # photo pixels to a crop pixel, beyond which a recogniser sees no more
 MARGIN = 32  # crop pixels of the photo that are kept around the crop, as a detector needs room
 _MILLIMETRE = 1 / PIXEL_MM / CROP  # in crop widths
@@ -50,8 +51,8 @@ class Paintable(Protocol):
 
 def render_texture(overlay: Paintable) -> Texture:
     """Renders the pattern on a fixed grid over the mean face, which every photo then samples."""
-    step = 2 * TEXTURE_REACH / TEXTURE_SIDE
-    centres = (np.arange(TEXTURE_SIDE, dtype=np.float32) + 0.5) * step - TEXTURE_REACH
+    step = 2 * REACH / TEXTURE_SIDE
+    centres = (np.arange(TEXTURE_SIDE, dtype=np.float32) + 0.5) * step - REACH
     u, v = np.meshgrid(centres, centres)
     texture = np.array(overlay.render(u, v, step), np.float32)
     texture[..., :3] *= texture[..., 3:]
@@ -80,7 +81,7 @@ class Scene:
         misplace[:, 2] = drawn["placement"] * _MILLIMETRE * np.array([np.cos(direction), np.sin(direction)])
         wobble = drawn["wobble"] * _MILLIMETRE * fields[..., :2]
         uv = cv2.transform(self.uv.astype(np.float32), misplace) + wobble
-        across, down = cv2.split(np.asarray((uv / TEXTURE_REACH + 1) * (TEXTURE_SIDE / 2) - 0.5, np.float32))
+        across, down = cv2.split(np.asarray((uv / REACH + 1) * (TEXTURE_SIDE / 2) - 0.5, np.float32))
         thickness, skin = 1 + drawn["unevenness"] * fields[..., 2], self.mask / np.float32(255)
 
         colour_error, cast = rng.uniform(-1, 1, (2, 3, 1, 1)).astype(np.float32)
@@ -163,15 +164,8 @@ def load_scene(path: Path) -> Scene:
     with np.load(path) as stored:
         exposure = Exposure(*(stored[name][()] for name in Exposure._fields))
         rows, columns = (slice(*ends) for ends in stored["window"].tolist())
-        return Scene(
-            stored["photo"],
-            stored["transform"],
-            exposure,
-            (rows, columns),
-            stored["uv"],
-            stored["light"],
-            stored["mask"],
-        )
+        planes = (stored[name] for name in ("uv", "light", "mask"))
+        return Scene(stored["photo"], stored["transform"], exposure, (rows, columns), *planes)
 
 
 def _cut_out_head(photo: Photo, transform: Transform) -> tuple[Head, Transform]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from camojax.console import printable
 from camojax.errors import InputError
-from camojax.evaluation.groups import NOT_GIVEN, REQUIRED
+from camojax.evaluation.groups import COLUMN_NAMES, NOT_GIVEN
 from camojax.faces.folders import MAX_PHOTOS, list_photos
 from camojax.files.reading import MAX_COLUMNS, Row, plain_label, read_rows
 
@@ -54,9 +54,9 @@ def read_folders(folder: Path) -> list[Shot]:
 def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
     """Reads a row for each photo, below a header and any title rows. Paths start from `folder`."""
     rows = read_rows(manifest, most_columns=MAX_COLUMNS)
-    start = next((n for n, row in enumerate(rows) if REQUIRED.keys() <= set(_headings(row))), None)
+    start = next((n for n, row in enumerate(rows) if COLUMN_NAMES.keys() <= set(_headings(row))), None)
     if start is None:
-        raise InputError(f"{manifest} has no header row: it needs the columns {', '.join(REQUIRED)}.")
+        raise InputError(f"{manifest} has no header row: it needs the columns {', '.join(COLUMN_NAMES)}.")
     headings = _headings(rows[start])
     if twice := [heading for heading in headings if heading and headings.count(heading) > 1]:
         raise InputError(f"{manifest}, line {rows[start].line}: two columns mean {twice[0]!r}. Rename one.")
@@ -71,7 +71,7 @@ def read_manifest(manifest: Path, folder: Path) -> list[Shot]:
         if len(row.cells) > len(headings):
             raise InputError(f"{where} has more cells than the header: name every column, or quote the cell.")
         cells = dict(zip(headings, row.cells, strict=False))
-        if blank := [column for column in REQUIRED if not cells.get(column)]:
+        if blank := [column for column in COLUMN_NAMES if not cells.get(column)]:
             raise InputError(
                 f"{where}: the {blank[0]} is empty. Fill it in (for no paint, write {UNPAINTED}), "
                 "or delete the row."
@@ -105,7 +105,7 @@ def _find(path: Path, name: str, listing: Callable[[Path], dict[str, Path]]) -> 
 
 def _headings(row: Row) -> list[str]:
     words = (plain_label(_one_line(cell)) for cell in row.cells)
-    return [next((column for column, names in REQUIRED.items() if word in names), word) for word in words]
+    return [next((column for column, names in COLUMN_NAMES.items() if word in names), word) for word in words]
 
 
 def _unify(shots: Sequence[Shot], source: Path) -> list[Shot]:

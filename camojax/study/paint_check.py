@@ -17,7 +17,7 @@ from camojax.patterns.colours import PIGMENT_RANGE
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.shapes import Region
 from camojax.patterns.storage import NamedPattern
-from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin
+from camojax.patterns.zones import MASK_MM, MASK_SIDE, mean_skin, nearest_inside
 from camojax.study.results import PaintErrors, Study
 from camojax.types import CROP
 
@@ -55,8 +55,7 @@ class PaintChecker:
         rgba = named.overlay.render(*grid(MASK_SIDE, REACH), 0.005)
         self._colours, self._painted = rgba[..., :3].clip(*PIGMENT_RANGE), (rgba[..., 3] > 0.5) & mean_skin()
         # Each bare place is tried with the nearest planned paint, as that is what would stray there.
-        nearest = ndimage.distance_transform_edt(~self._painted, return_distances=False, return_indices=True)
-        self._colours = self._colours[tuple(nearest)]
+        self._colours = self._colours[nearest_inside(self._painted)]
 
     def check_study(self, study: Study) -> Iterator[tuple[str, PaintCheck]]:
         """Checks the photos labelled with the pattern's name or, if there are none, every painted photo."""

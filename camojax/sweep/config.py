@@ -1,7 +1,7 @@
 """A sweep's flags as they were given, and the configuration that they resolve to once the faces are known."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import optax
 
-from camojax.errors import InputError, require_range, to_choice
+from camojax.errors import InputError, require_range, take_fields, to_choice
 from camojax.faces.loading import PROTOCOLS, Preparation
 from camojax.files.fingerprints import hash_function
 from camojax.files.hashing import hash_values
@@ -111,9 +111,8 @@ class SweepConfig:
             hashes["the space of patterns"] = hash_function(
                 lambda key: space.render(space.project(space.init(key)), *grid(2), 0.01), key
             )
-        for name in {name for each in self.spaces for name in getattr(each, "families", ())} - {
-            *PAPER_FAMILIES
-        }:
+        families = {name for each in self.spaces for name in getattr(each, "families", ())}
+        for name in families - {*PAPER_FAMILIES}:
             numbers = np.zeros(3 + len(FAMILIES[name].shape), np.float32)
             hashes[f"the family {name}"] = hash_function(FAMILIES[name].across, *numbers)
         return hashes
@@ -173,8 +172,8 @@ class SweepFlags(SpaceFlags):
     def of(cls, keywords: dict[str, Any]) -> "SweepFlags":
         """Reads a workflow's keywords, among which are the fields of `Preparation`."""
         given = {name: value for name, value in keywords.items() if value is not None}
-        for_faces = {each.name: given.pop(each.name) for each in fields(Preparation) if each.name in given}
-        return cls(**given, preparation=Preparation(**for_faces))
+        preparation = Preparation(**take_fields(Preparation, given))
+        return cls(**given, preparation=preparation)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -188,10 +187,8 @@ class SweepFlags(SpaceFlags):
 
     def continuing(self, earlier: RunRecord) -> "SweepFlags":
         """Keeps what the preset chose when a run began, since a preset may change between releases."""
-        chosen = {"realism", "slants", "colours", "focus"} & earlier.flags.keys() - {
-            *earlier.given,
-            *self.given,
-        }
+        given = {*earlier.given, *self.given}
+        chosen = {"realism", "slants", "colours", "focus"} & (earlier.flags.keys() - given)
         return replace(self, **{flag: earlier.flags[flag] for flag in chosen})
 
     def resolve(
@@ -205,16 +202,12 @@ class SweepFlags(SpaceFlags):
             accelerators: How many GPUs or TPUs `thorough` has to fill.
             faces: How many faces there are to fill them with.
         """
-        preset, camera, own_loss = (
-            self.preset or "quick",
-            self.wants_camera(can_judge),
-            self.loss is not mean_margin,
-        )
+        preset = self.preset or "quick"
+        camera = self.wants_camera(can_judge)
+        own_loss = self.loss is not mean_margin
         spaces, recorded = self.to_spaces(preset, camera, bare)
-        schedule = next((s for kind, s in _SCHEDULES.items() if isinstance(spaces[0], kind)), SCHEDULES)[
-            preset
-        ]
-        schedule = schedule.scaled(self.restarts, self.steps, self.batch, self.learning_rate)
+        presets = next((own for kind, own in _SCHEDULES.items() if isinstance(spaces[0], kind)), SCHEDULES)
+        schedule = presets[preset].scaled(self.restarts, self.steps, self.batch, self.learning_rate)
         # A loss of one's own expects a margin from every model.
         schedule = replace(schedule, models=None if own_loss else self.models_per_step or schedule.models)
         choices: Json = {

@@ -56,7 +56,7 @@ def load_inputs(flags: SweepFlags, earlier: RunRecord | None) -> Inputs:
     def earlier_readings() -> Iterator[Split]:
         yield split
         if flags.protocol == "paper":  # runs of 0.2.0 painted the list's own pairs
-            yield load(split.description["pair_list"], preparation)
+            yield load(split.pair_list, preparation)
         if split.faces.meshes is not None and not own_masks:  # crops read before the mesh or detector came
             yield load(flags.pairs, replace(preparation, skin="drawn"))
             yield load(flags.pairs, replace(preparation, skin="drawn", aligned=True))

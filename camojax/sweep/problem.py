@@ -79,14 +79,10 @@ class Problem:
         **preparation: Any,
     ) -> None:
         require_range("opacity", opacity, 0.01, 1)
-        camera, how = (
-            to_choice("realism", realism, ("flat", "camera")) == "camera",
-            Preparation(**preparation),
-        )
-        recognisers, split = (
-            load_recognisers(models),
-            load_split(faces, pairs=pairs, seed=seed, preparation=how),
-        )
+        camera = to_choice("realism", realism, ("flat", "camera")) == "camera"
+        how = Preparation(**preparation)
+        recognisers = load_recognisers(models)
+        split = load_split(faces, pairs=pairs, seed=seed, preparation=how)
         built = Problem.of(*calibrate_all(recognisers, split), opacity, seed, camera, detector=how.detector)
         self._arrays, self._host = jax.device_put(built._arrays), built._host
 

@@ -46,9 +46,8 @@ def claim_run(out: str | Path | None, cleanup: ExitStack) -> tuple[RunFolder | N
     if jax.process_count() > 1:
         console.note(f"Process {writer}, on the host {host}, reads and writes the run's folder.")
     stored = hosts.decide_on(writer, lambda: (record := path and read_record(path)) and asdict(record))
-    return cleanup.enter_context(closing(RunFolder(path))) if path else None, parse_record(
-        stored
-    ) if stored else None
+    folder = cleanup.enter_context(closing(RunFolder(path))) if path else None
+    return folder, parse_record(stored) if stored else None
 
 
 def run_search(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from camojax.errors import InputError, did_you_mean, require_range, to_choice
+from camojax.errors import InputError, did_you_mean, require_range, to_choice, to_list
 from camojax.faces.photos import read_photo
 from camojax.files.hashing import hash_values
 from camojax.files.locations import user_path
@@ -64,7 +64,7 @@ class SpaceFlags:
             return (space,), flags | {"families": [space.name]}
 
         listed: Any = PAPER_FAMILIES if self.families is None else self.families
-        names = to_names("families", _words(listed) or [""], [*FAMILIES, "regions", "strokes"])
+        names = to_names("families", to_list(listed) or [""], [*FAMILIES, "regions", "strokes"])
         paper, regions = preset == "paper", "regions" in names
         if (alone := {"regions", "strokes"} & {*names}) and (paper or len(names) > 1):
             raise InputError(
@@ -138,7 +138,7 @@ class SpaceFlags:
 
     def _zones(self, usual: tuple[str, ...], bare: np.ndarray | None) -> tuple[Zones, Json]:
         names, pictures = set(), []
-        for word in _words(self.avoid):
+        for word in map(str, to_list(self.avoid)):
             if (name := "-".join(word.lower().replace("_", " ").split())) in ZONES or name == "none":
                 names.add(name)
             elif (path := user_path(word)).is_file():
@@ -163,11 +163,6 @@ class SpaceFlags:
 def kind_of(family: object) -> str:
     """Returns the family's key in `OWN_FLAGS`."""
     return "own" if not isinstance(family, str) else family if family in SHAPES else "bands"
-
-
-def _words(listed: str | Path | Sequence[str | Path]) -> list[str]:
-    items = listed.split(",") if isinstance(listed, str) else [listed] if isinstance(listed, Path) else listed
-    return [word for item in items if (word := str(item).strip())]
 
 
 def _read_zone(path: Path) -> np.ndarray:

@@ -1,7 +1,6 @@
 """`benchmark`: the search's speed, beside the paper's method in PyTorch."""
 
 import os
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from camojax.benchmark.flags import BenchmarkFlags
 from camojax.benchmark.parts import Benchmark
 from camojax.console import note, show
+from camojax.errors import take_fields, to_list
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.writing import as_json
 from camojax.reports.benchmark_files import write_benchmark
@@ -18,7 +18,6 @@ from camojax.sweep.config import SweepFlags
 from camojax.types import Json
 from camojax.workflows.evaluating import evaluate
 from camojax.workflows.jax_setup import configured_jax
-from camojax.workflows.options import words
 from camojax.workflows.sweeping import sweep
 
 
@@ -29,16 +28,13 @@ def benchmark(*, out: str | Path | None = None, **keywords: Any) -> Json:
     `families`, `optimiser` and `loss` may be your own, as in `sweep`. They apply to camojax's search, and the
     searches without gradients get the same space and loss. Give `families` a list of spaces to compare them.
     """
-    own = {each.name: keywords.pop(each.name) for each in fields(BenchmarkFlags) if each.name in keywords}
-    own |= {flag: words(own[flag]) for flag in own.keys() & {"parts", "made_up"}}
+    own = take_fields(BenchmarkFlags, keywords)
+    own |= {flag: [word.lower() for word in to_list(own[flag])] for flag in own.keys() & {"parts", "made_up"}}
     flags = BenchmarkFlags(SweepFlags.of(keywords), **own)
     search, folder = flags.search, claimed(out)
-    inputs = {
-        "faces": search.faces,
-        "models": search.models,
-        "pairs": search.pairs,
-        **vars(search.preparation),
-    }
+    inputs = {"faces": search.faces, "models": search.models, "pairs": search.pairs} | vars(
+        search.preparation
+    )
     thorough: Json = {"preset": "thorough", **keywords, "families": search.families}
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the same GPU
     with configured_jax():

@@ -1,12 +1,12 @@
 """`sweep` with several families: the same budget for each, in a folder of its own, and their comparison."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from camojax.console import note
-from camojax.errors import InputError
+from camojax.errors import InputError, to_list
 from camojax.evaluation.comparison import compare_families
 from camojax.files.outputs import claim_output
 from camojax.files.writing import as_json, write_json
@@ -26,13 +26,10 @@ from camojax.workflows.seeds import parse_seeds, sweep_each
 
 def families_to_compare(flags: Json) -> dict[str, Any]:
     """Returns each family by its folder's name, or nothing if the flags ask for one sweep."""
-    listed = flags.get("families")
-    listed = listed.split(",") if isinstance(listed, str) else listed
-    if not isinstance(listed, Sequence) or len(listed) < 2 or SweepFlags.of(flags).preset == "paper":
+    listed = to_list(flags.get("families"))
+    if len(listed) < 2 or SweepFlags.of(flags).preset == "paper":
         return {}
-    names = to_names(
-        "families", [x for x in listed if isinstance(x, str) and x.strip()], [*FAMILIES, *SHAPES]
-    )
+    names = to_names("families", [each for each in listed if isinstance(each, str)], [*FAMILIES, *SHAPES])
     families: dict[str, Any] = {name: name for name in names}
     for space in (each for each in listed if not isinstance(each, str)):
         name = as_space(space).name

@@ -49,24 +49,19 @@ def distil(
     with configured_jax():
         calibrate_on(teacher, split.faces, split.choose)  # stops a teacher that tells nobody apart
         folder = claimed(out)
+        settings = {"labels": labels, "examples": examples, "seed": seed, "start": first and first.digest}
         for weights, scores in train_student(teacher, split, labels, examples, seed, first):
             card = scores | {
                 "teachers": {teacher.name: teacher.digest, **teacher.teachers},
-                "settings": {
-                    "labels": labels,
-                    "examples": examples,
-                    "seed": seed,
-                    "start": first and first.digest,
-                },
+                "settings": settings,
                 "faces": {key: split.description[key] for key in ("hash", "mask_kind", "search")},
                 "seconds": round(time.monotonic() - started),
             }
             save_scout(folder, weights, card)
             note(
-                "Stage {stage} of {stages}, on the validation people: accuracy {accuracy:.3f}, cosine with "
-                "the teacher {agreement:.3f}, rank correlation over patterns {rank_correlation:.3f}.".format(
-                    stages=len(STAGES), **scores
-                )
+                f"Stage {scores['stage']} of {len(STAGES)}, on the validation people: accuracy "
+                f"{scores['accuracy']:.3f}, cosine with the teacher {scores['agreement']:.3f}, rank "
+                f"correlation over patterns {scores['rank_correlation']:.3f}."
             )
     note(f"Wrote {folder}. Use it as --models scout={folder}")
     return card | {"out": str(folder)}

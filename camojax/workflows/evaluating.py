@@ -12,7 +12,7 @@ import numpy as np
 from camojax.calibration.models import calibrate_all
 from camojax.calibration.wearer import find_wearer
 from camojax.console import note
-from camojax.errors import InputError, require_range
+from camojax.errors import InputError, require_range, take_fields, to_list
 from camojax.evaluation.adversary import FEWEST_PEOPLE, MOST_PEOPLE, PEOPLE, Adversary
 from camojax.evaluation.controls import ControlSettings
 from camojax.evaluation.full import Evaluation
@@ -34,7 +34,6 @@ from camojax.reports.wording import with_sentences
 from camojax.scoring.judge import choose_scorer
 from camojax.types import Json
 from camojax.workflows.jax_setup import configured_jax
-from camojax.workflows.options import take_fields
 
 MAX_PATTERNS = 128
 MAX_OPACITIES = 20
@@ -65,7 +64,7 @@ def evaluate(
 ) -> Json:
     """Scores saved patterns, writes the report, and returns what results.json holds."""
     started = time.monotonic()
-    settings = take_fields(ControlSettings, options)
+    settings = ControlSettings(**take_fields(ControlSettings, options))
     preparation = Preparation(**options)
     require_range("opacity", 1 if opacity is None else opacity, 0.01, 1)
     require_range("adversary_people", adversary_people, FEWEST_PEOPLE, MOST_PEOPLE)
@@ -79,8 +78,7 @@ def evaluate(
             f"--distractors {distractors} is not a folder: give a folder of other people's photos."
         )
     seed = patterns[0].seed if seed is None else seed
-    folders = stages.split(",") if isinstance(stages, str) else stages
-    later_stages = {str(folder): read_stage(folder) for folder in folders}
+    later_stages = {str(folder): read_stage(folder) for folder in to_list(stages)}
     own_groups = read_groups(user_path(groups)) if groups else None
     recognisers = load_recognisers(models)
     wearer = partial(find_wearer, recognisers, preparation)
@@ -96,11 +94,11 @@ def evaluate(
     scorer = choose_scorer(split.faces, seed, preparation.detector, judge)
     opponent = Adversary(split, scorer, seed, adversary_people) if adversary else None
     plan = Evaluation(split, patterns, levels, seed, settings, scorer, others)
-    cost = (
-        "Forward passes for each model: {painted:,} painted, more for further alignments, and up to "
-        "{unpainted:,} unpainted unless cached."
+    passes = plan.forward_passes()
+    note(
+        f"Forward passes for each model: {passes['painted']:,} painted, more for further alignments, and up "
+        f"to {passes['unpainted']:,} unpainted unless cached."
     )
-    note(cost.format(**plan.forward_passes()))
     results = plan.run(calibrated, find_factors(split.faces, plan.pairs, own_groups))
     if opponent:
         attacks = {named.name: opponent.measure(calibrated, named.overlay) for named in patterns}
@@ -136,9 +134,8 @@ def evaluate(
 
 
 def _parse_opacities(opacities: str | Sequence[float | str]) -> list[float]:
-    words = opacities.split(",") if isinstance(opacities, str) else opacities
     try:
-        levels = [float(word) for word in words]
+        levels = [float(word) for word in to_list(opacities)]
     except ValueError as error:
         raise InputError(f"--opacities takes numbers with commas between, as 0.3,0.5: {error}.") from None
     if len(levels) > MAX_OPACITIES:

@@ -33,20 +33,12 @@ def models(
         if download and not choice.path and choice.entry and choice.entry.download:
             fetch(choice.entry.download)
     rows = [_describe(choice) for choice in choices]
-    show_table(
-        ["name", "family", "licence", "MB", "on disk", "verified"],
-        [],
-        [
-            [
-                *(str(row[key] or "") for key in ("name", "family", "licence", "megabytes")),
-                state,
-                row["verified"],
-            ]
-            for row, choice in zip(rows, choices, strict=True)
-            for state in ["yes" if row["on_disk"] else "fetch by hand" if choice.is_missing else "no"]
-        ],
-        whole_names=True,
-    )
+    table = []
+    for row, choice in zip(rows, choices, strict=True):
+        about = (str(row[key] or "") for key in ("name", "family", "licence", "megabytes"))
+        state = "yes" if row["on_disk"] else "fetch by hand" if choice.is_missing else "no"
+        table.append([*about, state, row["verified"]])
+    show_table(["name", "family", "licence", "MB", "on disk", "verified"], [], table, whole_names=True)
     if models is None:
         lines = [f"--models {group} stands for {', '.join(names)}." for group, names in GROUPS.items()]
         lines.append("`camojax models --models NAME` says where to fetch a model by hand.")
@@ -60,9 +52,8 @@ def models(
 
 
 def _file(choice: Choice) -> Path | None:
-    return choice.path or (
-        find_on_disk(choice.entry.download) if choice.entry and choice.entry.download else None
-    )
+    asset = choice.entry and choice.entry.download
+    return choice.path or (find_on_disk(asset) if asset else None)
 
 
 def _describe(choice: Choice) -> Json:
@@ -99,16 +90,11 @@ def _check(choices: Sequence[Choice], faces: str | Path, pairs: str | Path | Non
         figures = {"accuracy": fitted.accuracy, "threshold": fitted.threshold, "method": fitted.source}
         rows.append(_describe(choice) | figures)
     show(f"On {len(split.pairs.first):,} pairs of {faces}:")
-    show_table(
-        ["name", "accuracy", "source of threshold", "published on LFW"],
-        [],
-        [
-            [row["name"], f"{row['accuracy']:.2%}", row["method"], f"{known:.2f}%" if known else "none"]
-            for row in rows
-            for known in [row["published_lfw"]]
-        ],
-        whole_names=True,
-    )
+    table = []
+    for row in rows:
+        published = f"{row['published_lfw']:.2f}%" if row["published_lfw"] else "none"
+        table.append([row["name"], f"{row['accuracy']:.2%}", row["method"], published])
+    show_table(["name", "accuracy", "source of threshold", "published on LFW"], [], table, whole_names=True)
     for row in rows:
         stored = row["file"] and Path(row["file"]).is_file()
         where = f", to store in {Path(row['file']).with_suffix('.toml')}" if stored else ""

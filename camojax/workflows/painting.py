@@ -15,7 +15,7 @@ from camojax.faces.loading import load_split
 from camojax.faces.preparation import FacePreprocessor, Preparation, load_detector
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
-from camojax.files.writing import write_json, write_png
+from camojax.files.writing import as_json, write_json, write_png
 from camojax.painting.photos import paint_photo
 from camojax.patterns.overlay import Overlay
 from camojax.patterns.storage import PatternSpec, load_patterns, named_to_json
@@ -25,6 +25,7 @@ from camojax.reports.drawing import Drawing, draw_pattern
 from camojax.reports.guide import (
     GUIDE,
     OWN_GUIDE,
+    Evidence,
     describe_approximation,
     describe_evidence,
     describe_verdict,
@@ -78,27 +79,23 @@ def paint(
     calibrated, split = calibrate_all(recognisers, split)
     most = MOST_PAIRS if faces else PORTRAIT_PAIRS
     judge = load_judge(split.faces, named.seed, detector, None)
-    results = {
-        "pattern": named_to_json(named),
-        "opacity": opacity,
-        "eye_distance": eye_distance,
-        "tolerance": measure_tolerance(judge, calibrated, split.report, most, overlay, wearer.pixel_mm),
-        "seen": [model.name for model in recognisers if named.has_seen(model.name, model.digest)],
-        "faces": split.description,
-        **describe_models(calibrated),
-    }
+    tolerance = measure_tolerance(judge, calibrated, split.report, most, overlay, wearer.pixel_mm)
+    seen = [model.name for model in recognisers if named.has_seen(model.name, model.digest)]
+    evidence = Evidence(tolerance, opacity, eye_distance, seen, split.built_in)
+    results = {"pattern": named_to_json(named), **as_json(evidence), "faces": split.description}
+    results |= describe_models(calibrated)
 
     folder = claimed(out)
     write_json(folder / "results.json", results)
-    write_guide(folder, named, drawing, verdict, results)
+    write_guide(folder, named, drawing, verdict, evidence)
     note(" ".join([*describe_verdict(verdict, named, opacity), PAPER_GAP]))
-    note(f"{describe_evidence(results)} {describe_approximation(drawing)}".strip())
+    note(f"{describe_evidence(evidence)} {describe_approximation(drawing)}".strip())
     note(f"The guide to {named.name} is {folder / GUIDE}. It holds no photo.")
     if painted is not None:
         write_png(folder / "painted.png", painted, private=True)  # from pixels alone, so it has no EXIF
         note(f"The painted photo is {folder / 'painted.png'}")
     if own:
-        write_guide(folder, named, own, verdict, results)
+        write_guide(folder, named, own, verdict, evidence)
         note(f"The guide on your own face is {folder / OWN_GUIDE}. It holds your photo, so keep it private.")
     elif photo:
         note(

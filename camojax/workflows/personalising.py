@@ -9,13 +9,12 @@ from camojax.console import note
 from camojax.evaluation.summary import summarise
 from camojax.faces.collection import Split
 from camojax.faces.folders import CONTACT_SHEET
-from camojax.files.writing import replacing
 from camojax.personal.folds import every_photo_a_test, make_folds
 from camojax.personal.results import PersonalResults
 from camojax.personal.searches import Searches
 from camojax.personal.starts import fit_published, ladder, published_patterns
 from camojax.personal.validation import CrossValidation
-from camojax.reports.contact_sheet import album_sheet
+from camojax.reports.contact_sheet import album_sheet, write_sheet
 from camojax.reports.personal import with_answer
 from camojax.reports.restarts import describe_restarts
 from camojax.reports.wording import with_sentences
@@ -30,8 +29,7 @@ def personal_sweep(
     """Runs a personal sweep, after `prepared` seconds of preparing. Raises KeyboardInterrupt if stopped."""
     folder, config, count = searches.folder, searches.config, searches.config.variants
     models, split = every_photo_a_test(searches.in_order(models), split)
-    with replacing(folder.path / CONTACT_SHEET, private=True) as temporary:
-        album_sheet(split.faces, split.report.first).save(temporary, quality=92)
+    write_sheet(folder.path / CONTACT_SHEET, album_sheet(split.faces, split.report.first))
     note(f"Check that every face in {folder.path / CONTACT_SHEET} is yours. Keep that file private.")
     folds = make_folds(split.report.first, [model.name for model in models], count)
     own, *held_out = searches.run(models, split, scorer, folds, count)

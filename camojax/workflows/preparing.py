@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from camojax.console import note
+from camojax.console import counted, note
 from camojax.faces.collection import Faces
 from camojax.faces.datasets.sources import list_files_of, open_source
 from camojax.faces.folders import CONTACT_SHEET, MASKS_FOLDER, PREPARED_RECORD, png_names
@@ -12,8 +12,8 @@ from camojax.faces.loading import Preparation, prepare_source
 from camojax.faces.parallel import map_in_batches
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.reading import read_json
-from camojax.files.writing import replacing, write_bytes, write_json, write_png
-from camojax.reports.contact_sheet import contact_sheet
+from camojax.files.writing import write_bytes, write_json, write_png
+from camojax.reports.contact_sheet import contact_sheet, write_sheet
 
 
 class Prepared(NamedTuple):
@@ -39,8 +39,7 @@ def prepare(faces: str | Path, *, out: str | Path | None = None, **preparation: 
     lists = list_files_of(source)
     for path in reversed(lists):  # of two with one name, the one that is read
         write_bytes(folder / path.name.lower(), path.read_bytes())
-    with replacing(folder / CONTACT_SHEET, private=True) as temporary:
-        contact_sheet(loaded).save(temporary, quality=92)
+    write_sheet(folder / CONTACT_SHEET, contact_sheet(loaded))
     people = len(set(loaded.people.tolist()))
     record = {
         "photos": len(names),
@@ -49,7 +48,7 @@ def prepare(faces: str | Path, *, out: str | Path | None = None, **preparation: 
         "skipped": loaded.skipped,
     }
     write_json(folder / PREPARED_RECORD, record)
-    whose = "1 person" if people == 1 else f"{people:,} people"
+    whose = counted(people, "person")
     if lists and people == 1 and not source.identity_file:
         whose = f"the people in {lists[0].name}"
     if source.unlisted:

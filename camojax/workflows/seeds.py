@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from camojax.console import note
-from camojax.errors import InputError, require_range
+from camojax.errors import InputError, require_range, to_list
 from camojax.evaluation.seeds import summarise_seeds
 from camojax.evaluation.summary import Headline
 from camojax.files.outputs import claim_output
@@ -65,8 +65,8 @@ def parse_seeds(seeds: str | Sequence[int | str], flags: Json, fewest: int = 2) 
     if flags.get("seed") is not None:
         raise InputError("--seeds does not go with --seed: drop one of them.")
     try:
-        numbers = [int(str(word)) for word in (seeds.split(",") if isinstance(seeds, str) else seeds)]
-    except (TypeError, ValueError):
+        numbers = [int(str(word)) for word in to_list(seeds)]
+    except ValueError:
         numbers = []
     if not fewest <= len(set(numbers)) == len(numbers) <= MAX_SEEDS:
         raise InputError(

@@ -13,11 +13,11 @@ from camojax.faces.loading import Preparation
 from camojax.files.locations import user_path
 from camojax.files.outputs import claimed, claims_output
 from camojax.files.reading import read_json
-from camojax.files.writing import replacing, write_json
+from camojax.files.writing import write_json
 from camojax.patterns.storage import NamedPattern, load_patterns
 from camojax.recognisers.loading import Spec, load_recognisers
 from camojax.recognisers.recogniser import Recogniser
-from camojax.reports.contact_sheet import paint_check_sheets, study_sheets
+from camojax.reports.contact_sheet import paint_check_sheets, study_sheets, write_sheet
 from camojax.reports.exports import write_csv, write_tables
 from camojax.reports.page import write_study_report
 from camojax.reports.study_export import PAIR_COLUMNS, pair_rows, study_to_json
@@ -82,8 +82,7 @@ def write_study(folder: Path, scored: Study, patterns: Sequence[NamedPattern], *
 
 def _write_sheets(folder: Path, stem: str, sheets: Iterable[Image]) -> None:
     for number, sheet in enumerate(sheets, 1):
-        with replacing(folder / f"{stem}-{number}.jpg", private=True) as temporary:
-            sheet.save(temporary, quality=92)
+        write_sheet(folder / f"{stem}-{number}.jpg", sheet)
 
 
 def _read_shots(faces: str | Path | None, manifest: str | Path | None) -> list[Shot]:

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def test_tolerance_comes_from_the_judge_and_never_exceeds_the_whole_effect():
     judge = Judge(split.faces, 0)
     red = replace(LOUD.overlay, params=LOUD.pattern._replace(colours=np.float32([[255, 0, 0]] * 2)))
     loud, even, faint = (
-        measure_tolerance(judge, [model], pairs, 4, overlay, 1.8)
+        asdict(measure_tolerance(judge, [model], pairs, 4, overlay, 1.8))
         for overlay in (LOUD.overlay, red, replace(LOUD.overlay, opacity=0.01))
     )
     ((bare, painted),) = judge.score([model], pairs, [Bars((0, 0, 0), 0.0), LOUD.overlay]).similarities

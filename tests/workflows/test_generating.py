@@ -166,7 +166,7 @@ def test_sending_says_so_first_and_pays_for_nothing_twice(out, server, capsys):
     capsys.readouterr()
     results = generate(out=out, send=True, image_model="an-editor", models=[toy_recogniser(threshold=0.6)])
     said = "".join(capsys.readouterr())
-    assert "for 127.0.0.1 (an-editor): 4 face photo(s) of 2 people, in 12 paid request(s)" in said
+    assert "for 127.0.0.1 (an-editor): 4 face photos of 2 people, in 12 paid requests" in said
     assert said.index("Leaving") < said.index("Rate limit") < said.index("Refused: 0001-pattern-1")
     assert results["generated"]["refused"] == ["0001-pattern-1"]
     assert server.requests[0][2]["prompt"].decode() == CONTROL_PROMPT

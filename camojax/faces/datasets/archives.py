@@ -128,8 +128,7 @@ def _open_zip(archive: Path) -> zipfile.ZipFile:
 def _unpack_lfw(folder: Path) -> None:
     pairs, archive = fetch(PAIRS), fetch(PHOTOS)
     with tarfile.open(archive) as files:
-        files.extraction_filter = getattr(tarfile, "data_filter", None)  # since Python 3.11.4
-        files.extractall(folder)
+        files.extractall(folder, filter="data")
     shutil.copyfile(pairs, folder / "lfw" / PAIRS.name)
 
 

@@ -4,9 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from camojax.faces.datasets.lists import (
-    ListedPair,
-)
+from camojax.faces.datasets.lists import ListedPair
 from camojax.faces.folders import without_suffix, wrapper
 
 # Folders above the people's: the parts of a data set, and RFW's groups.

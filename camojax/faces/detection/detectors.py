@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -61,7 +61,7 @@ class YuNet(threading.local):
 
     def __init__(self, least_score: float = LEAST_SCORE) -> None:
         weights, create = np.fromfile(fetch(YUNET), np.uint8), cv2.FaceDetectorYN.create
-        log: Any = getattr(cv2.utils, "logging", cv2)  # it moved in OpenCV 4.13
+        log = cv2.utils.logging
         with _LOG_LOCK:
             level = log.getLogLevel()
             log.setLogLevel(min(level, 2))  # OpenCV 5 warns about its own default target at each load

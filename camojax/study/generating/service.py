@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 
-from camojax.console import note, progress
+from camojax.console import counted, note, progress
 from camojax.errors import InputError
 from camojax.files.reading import read_text
 from camojax.files.writing import write_bytes, write_json, write_text
@@ -19,10 +19,9 @@ WAITS, USUAL_WAIT, LONGEST_WAIT = 3, 20, 120  # at a rate limit: how often, and 
 
 def describe_load(requests: Sequence[EditRequest]) -> str:
     """Says how many faces would be uploaded, and how many requests paid for."""
-    photos = len({request.photo for request in requests})
-    people = len({request.person for request in requests})
-    whose = "1 person" if people == 1 else f"{people:,} people"
-    return f"{photos:,} face photo(s) of {whose}, in {len(requests):,} paid request(s)"
+    photos = counted(len({request.photo for request in requests}), "face photo")
+    people = counted(len({request.person for request in requests}), "person")
+    return f"{photos} of {people}, in {counted(len(requests), 'paid request')}"
 
 
 class ImageService:
