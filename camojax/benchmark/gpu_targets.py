@@ -41,7 +41,7 @@ class Gpu:
             )
         except NotImplementedError:
             raise InputError(
-                'Compiling for a GPU needs JAX\'s CUDA plug-in: pip install "camojax[cuda12]". '
+                'Compiling for a GPU needs JAX\'s CUDA plug-in: pip install ".[cuda12]". '
                 "In Python, do it before any other use of JAX."
             ) from None
         return Devices(Mesh(np.array(topology.devices), (AXIS,)), chunk)

@@ -6,15 +6,23 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
+from scipy.interpolate import PchipInterpolator
 
 from camojax import load_patterns
+from camojax.calibration.models import calibrate_all
 from camojax.faces.detection.mesh import load_mean_face
-from camojax.patterns.pictures import REACH, SIDE, grid
+from camojax.faces.loading import load_split
+from camojax.patterns.pictures import REACH, SIDE, encode_picture, grid
+from camojax.patterns.storage import named_from_json
 from camojax.patterns.strokes import CROP_MM
 from camojax.patterns.zones import MASK_SIDE, mean_skin
+from camojax.recognisers.loading import load_recognisers
 from camojax.reports.paints import choose_paints
 from camojax.reports.stroke_steps import list_steps, name_place
 from camojax.reports.wearers import make_wearer
+from camojax.scoring.judge import load_judge
+from camojax.scoring.scorer import OPERATORS
 from camojax.workflows import paint
 from tests.toy_faces import toy_recogniser
 
@@ -72,6 +80,37 @@ def test_following_the_words_paints_the_published_strokes(assets):
         cv2.polylines(canvas, [dots.astype(np.int32)], False, 1, round(WIDTHS[step.width] / CROP_MM * scale))
     ink = named.overlay.render(*grid(SIDE, REACH), 1 / SIDE)[..., 0] < 128
     assert (ink == (canvas | canvas[:, ::-1]))[wearer.skin].mean() > 0.75
+
+
+def draw_from_words(page, uv):
+    """Follows the steps in a guide's text with Pillow, and returns the drawing as a pattern."""
+    picture, scale = Image.new("RGB", (SIDE, SIDE), "#f5f5f0"), SIDE / 2 / REACH
+    pen = ImageDraw.Draw(picture)
+    for width, step in re.findall(r"In black, as wide as (.*?)</h2>.*?<ol>(.*?)</ol>", page, re.DOTALL):
+        dots = [find(place, uv) for place in re.findall(r"</b> (?:at )?(.*?)\.</li>", step)]
+        along = np.cumsum([0, *np.linalg.norm(np.diff(dots, axis=0), axis=1) + 1e-6])
+        line = PchipInterpolator(along, dots)(np.linspace(0, along[-1], 200))
+        for point in (*line, *(line * [[-1, 1]])):
+            pen.circle(((point + REACH) * scale).tolist(), WIDTHS[width] / CROP_MM * scale / 2, "#141414")
+    # The guide says to lift the brush between the nose and the lips.
+    (_, top), (right, _), (_, bottom) = (uv[[2, 358, 0]] + REACH) * scale
+    pen.rectangle([SIDE - right, top, right, bottom], "#f5f5f0")
+    drawing = {"format": 2, "family": "drawing", "picture": encode_picture(np.asarray(picture))}
+    return named_from_json("drawing", drawing | {"opacity": 0.85})
+
+
+@pytest.mark.slow
+def test_a_drawing_from_the_guides_words_protects_as_the_pattern_does(data, assets, tmp_path):
+    paint(pattern="strokes", out=tmp_path)
+    drawing = draw_from_words((tmp_path / "guide.html").read_text(encoding="utf-8"), load_mean_face().uv)
+    files = [data / "models" / f"{name}.onnx" for name in ("edgeface_xs", "mobilefacenet", "dlib")]
+    models, split = calibrate_all(load_recognisers(["opencv-sface", *files]), load_split(data / "lfw/photos"))
+    judge, overlays = load_judge(split.faces, 0), [load_patterns("strokes")[0].overlay, drawing.overlay]
+    for operator in OPERATORS:
+        scores = judge.score(models, split.choose.matching, overlays, operator)
+        planned, drawn = scores.matched.mean(axis=(0, 2))
+        print(f"With a {operator} operator, the pattern leaves {planned:.3f} and the drawing {drawn:.3f}.")
+        assert abs(drawn - planned) <= 0.05
 
 
 def test_the_guide_to_a_pattern_in_memory_opens_with_one_sentence_and_needs_no_ruler(tmp_path):
