@@ -12,9 +12,12 @@ import jax
 import numpy as np
 
 from camojax import Strokes
-from camojax.benchmark.engine import Engine
+from camojax.benchmark.engine import Engine, forget_programs
 from camojax.calibration.models import calibrate_all, spread_over
+from camojax.convert.operators import OPERATORS
 from camojax.faces.loading import load_split
+from camojax.ops import kernels
+from camojax.program_cache import disable_program_cache
 from camojax.recognisers.loading import load_recognisers
 from camojax.scoring.judge import load_judge
 from camojax.sweep.config import SweepFlags
@@ -52,6 +55,20 @@ class Thin(Strokes):
         return super().project(params._replace(widths=0 * params.widths))
 
 
+def smooth_relus():
+    """Gives every ReLU and PReLU the derivative of a smooth one, for the rest of the process."""
+
+    @kernels.prelu.defjvp
+    def _(primals, tangents):
+        x, slope = primals
+        gate = jax.nn.sigmoid(4 * x / (x.std() + 1e-6))
+        return kernels.prelu(x, slope), tangents[0] * (gate + (1 - gate) * slope)
+
+    OPERATORS["Relu"] = lambda node, x: kernels.prelu(x, jax.numpy.zeros(()))
+    disable_program_cache()
+    forget_programs()
+
+
 CHANGES = {
     "none": {},
     "five": {"strokes": 5},
@@ -63,6 +80,7 @@ CHANGES = {
     "hard-faces": {"focus": 10},
     "dark-faces": {"darkest": 0.4},
     "longer": {"steps": 1100},
+    "smooth-relus": {},  # It must come last.
 }
 
 faces, specs, left_out, *names = sys.argv[1:]
@@ -71,6 +89,8 @@ with configured_jax():
     judge, pairs = load_judge(split.faces, seed=0), spread_over(split.choose.matching, 200)
     for name in names or CHANGES:
         rates = []
+        if name == "smooth-relus":
+            smooth_relus()
         for seed in range(3):
             config = SweepFlags(**{"families": "strokes", "seed": seed} | CHANGES[name]).resolve(
                 can_judge=True

@@ -16,7 +16,8 @@ from camojax.reports.wording import RUN_FOLDER, in_words, most_recognising
 ENOUGH_PHOTOS = 6
 TOO_OFTEN = 0.25  # the share of the photos above which it is worth searching again before painting
 CLEARLY_BETTER = 0.25  # the share of the photos that another pattern must gain, and never fewer than two
-MORE_COVERAGE, MORE_STROKES = 0.4, 12
+MORE_COVERAGE = 0.4
+ENOUGH_STROKES = 5  # More than this many do no better on a model that the search did not see.
 SUGGESTED_MODELS = 3
 
 
@@ -95,9 +96,9 @@ def _reason_to_repeat(answer: Answer, space: Space) -> str | None:
         return f"{again} more paint: --coverage {MORE_COVERAGE}, or --strokes 8 with a light and a dark paint"
     if not (isinstance(space, Strokes) and space.has_contrast):
         return f"{again} --strokes 8, with a light and a dark paint, since this pattern is often recognised"
-    if space.strokes < MORE_STROKES:
-        return f"{again} --strokes {MORE_STROKES}, since this pattern is often recognised"
-    return "leave less skin bare or covered if you can, and do not rely on this pattern"
+    if space.strokes < ENOUGH_STROKES:
+        return f"{again} --strokes {ENOUGH_STROKES}, since this pattern is often recognised"
+    return "uncover more skin to paint if you can, and do not rely on this pattern"
 
 
 def _headline(outcome: Recognised) -> str:

@@ -202,8 +202,8 @@ def answer(*counted, **fields):
         (answer(0, one_sitting=True), SPACE, "much alike"),
         (answer(4), SPACE, "--coverage 0.4"),
         (answer(4), replace(SPACE, coverage=0.5), "--strokes 8"),
-        (answer(4), Strokes(8), "--strokes 12"),
-        (answer(4), Strokes(12), "do not rely"),
+        (answer(4), Strokes(2), "--strokes 5"),
+        (answer(4), Strokes(8), "do not rely"),
         (answer(1), SPACE, "camojax study"),
     ],
 )
