@@ -45,6 +45,7 @@ def test_on_the_built_in_model():
 
 
 @pytest.mark.parametrize("name", ["opencv-sface", "dlib.onnx"])
+@pytest.mark.slow
 def test_on_trained_recognisers(name, data, assets):
     compare_loss_and_gradient(load_recogniser(data / "models" / name if "." in name else name))
 

@@ -123,6 +123,7 @@ def test_each_family_takes_only_its_own_flags():
     ]
 
 
+@pytest.mark.slow
 def test_a_list_of_spaces_is_compared_under_their_names_and_without_pytorch(warm, tmp_path):
     spaces = ["chevrons", Bands(colours=2), Bands(colours=2)]
     flags = SMALL | {"repeats": 1, "steps": 1, "realism": "flat"}
@@ -137,6 +138,7 @@ def test_a_list_of_spaces_is_compared_under_their_names_and_without_pytorch(warm
     assert (tmp_path / "families.png").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_without_torch_it_times_our_side_alone(warm, tmp_path, monkeypatch):
     monkeypatch.setattr(equal_work, "find_spec", lambda name: None)
     monkeypatch.setattr(engine, "RESTART_COUNTS", (1, 70))

@@ -10,6 +10,7 @@ from tests.tiny_search import tiny_recogniser
 from tests.toy_faces import toy_faces, write_crops
 
 
+@pytest.mark.slow
 def test_a_student_learns_from_the_search_people_alone(tmp_path, monkeypatch, capsys):
     faces = toy_faces(40)
     folder = write_crops(tmp_path / "faces", faces.names, faces.crops)

@@ -129,6 +129,7 @@ def test_controls_have_as_much_of_the_same_paint_in_the_same_zones(kind):
         assert cover(Overlay(space, control, 1))[CHIN].max() < 0.01
 
 
+@pytest.mark.slow
 def test_two_restarts_try_a_dark_paint_and_a_light_one():
     for seed in range(4):
         darker, lighter = np.sort(SPACES[0].starts(np.random.default_rng(seed), 2).colours.mean(axis=(1, 2)))
@@ -146,6 +147,7 @@ def sweep(out, **flags):
     )
 
 
+@pytest.mark.slow
 def test_one_paint_on_a_quarter_of_the_face_beats_random_shapes(tmp_path):
     flags = {"colours": 1, "palette": "#101010", "coverage": 0.25, "opacity": 0.85, "avoid": "Forehead"}
     results, (best,) = sweep(tmp_path, families="regions", **flags), load_patterns(tmp_path)

@@ -203,6 +203,7 @@ def test_a_workflow_restores_jax_and_the_environment(tmp_path):
     assert (jax.config.values, os.environ) == before
 
 
+@pytest.mark.slow
 def test_the_search_example_lowers_its_loss(capsys):
     runpy.run_path(str(EXAMPLES / "own_search.py"))
     first, *_, last = map(float, re.findall(r"cosine (\S+)", capsys.readouterr().out))

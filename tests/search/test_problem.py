@@ -50,7 +50,11 @@ def problem():
     return camojax.Problem(models=models(), opacity=0.6, seed=3)
 
 
-@pytest.mark.parametrize("space", [Bands(colours=4), Spot()], ids=["on each face", "as a texture"])
+@pytest.mark.parametrize(
+    "space",
+    [pytest.param(Bands(colours=4), marks=pytest.mark.slow), Spot()],
+    ids=["on each face", "as a texture"],
+)
 def test_the_sweep_takes_the_steps_of_the_library(space, problem, tmp_path):
     """Plain SGD shows the gradient's size, which Adam would hide."""
     optimiser, reports = optax.sgd(1e-4), []

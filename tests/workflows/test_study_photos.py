@@ -139,6 +139,7 @@ def test_with_enough_strangers_the_determined_threshold_is_raised(tmp_path):
     assert raised["paint"] > raised["none"] == 0.15
 
 
+@pytest.mark.slow
 def test_only_the_face_is_scored_in_a_large_portrait(sface, judged, tmp_path):
     for photo, bare, _ in judged(4, "strokes"):
         write_png(tmp_path / "large.png", cv2.resize(photo, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC))
