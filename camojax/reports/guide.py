@@ -94,7 +94,7 @@ def _shape_steps(named: NamedPattern, drawing: Drawing) -> Json:
     owned = named.palette.paints if named.palette else ()
     return {
         "on_skin": {p: [to_hex(tone + opacity * (p.colour - tone)) for tone in SKIN_TONES] for p in paints},
-        "unused": [name for name, code in owned if (name, code) not in paints],
+        "unused": [name for name, code in owned if code not in {paint.code for paint in paints}],
         "directions": {shape.number: direct(shape, drawing.wearer) for shape in drawing.shapes},
         "overall": named.space.directions(named.pattern, drawing.wearer.pixel_mm),
     }

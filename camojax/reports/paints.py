@@ -46,7 +46,10 @@ def choose_paints(named: NamedPattern, skin: Area) -> list[Paint]:
             if all(np.linalg.norm(colour - other) > SAME_COLOUR for other in distinct):
                 distinct.append(colour)
         paints = [Paint(code, code) for code in map(to_hex, distinct)]
-    return sorted(paints, key=lambda paint: -paint.colour @ LUMA)
+    paints.sort(key=lambda paint: -paint.colour @ LUMA)
+    if palette and len(palette.paints) == len(paints) == 2 and all(name == code for name, code in paints):
+        return [paints[0]._replace(name="your lighter paint"), paints[1]._replace(name="your darker paint")]
+    return paints
 
 
 def nearest_paint(paints: Sequence[Paint], colour: Float[np.ndarray, "3"]) -> Paint:

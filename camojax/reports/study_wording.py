@@ -67,8 +67,9 @@ def _pattern_verdict(name: str, condition: Condition) -> str:
     doubts = {"near misses": condition.near_misses, "photos that could not be scored": condition.cannot_tell}
     counted = " and ".join(f"{kind} ({counts[model]})" for kind, counts in doubts.items() if counts[model])
     return (
-        f"With {name} and a determined operator, {in_words(condition.determined[model], 'photos')} count as "
-        f"recognised by {model}{most}.{f' That includes {counted}.' if counted else ''} With a standard "
+        f"With the paint '{name}' and a determined operator, "
+        f"{in_words(condition.determined[model], 'photos')} count as recognised by "
+        f"{model}{most}.{f' That includes {counted}.' if counted else ''} With a standard "
         f"operator it is {in_words(condition.rates[model], 'photos')}."
     )
 

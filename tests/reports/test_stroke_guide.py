@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 from scipy.interpolate import PchipInterpolator
 
-from camojax import load_patterns
+from camojax import Strokes, load_patterns
 from camojax.calibration.models import calibrate_all
 from camojax.faces.detection.mesh import load_mean_face
 from camojax.faces.loading import load_split
@@ -128,6 +128,13 @@ def test_the_guide_to_a_pattern_in_memory_opens_with_one_sentence_and_needs_no_r
     assert not re.search(r"\d\smm", "".join(re.findall("<ol>.*?</ol>", page)))
     assert "<i>" not in page
     assert "You may still be recognised" in page
+
+
+def test_two_paints_without_names_are_called_lighter_and_darker():
+    (named,), space = load_patterns("strokes"), Strokes(palette="#161412,#f2efe8")
+    named = replace(named, space=space, pattern=space.recolour(named.pattern))
+    paints = choose_paints(named, make_wearer(63.0).skin)
+    assert paints == [("your lighter paint", "#f2efe8"), ("your darker paint", "#161412")]
 
 
 @pytest.mark.parametrize(("wider", "open_by", "measured"), [(1, 4, True), (1.3, 0, True), (1.3, 4, False)])

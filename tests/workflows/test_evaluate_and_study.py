@@ -191,7 +191,7 @@ def test_one_person_reads_each_outcome_and_a_lost_face_is_not_protected(assets, 
     results = study(faces=folder, models="opencv-sface", out=tmp_path / "none found")
     assert results["rates"] == {"opencv-sface": {"painted": 1, "determined": 1}}
     assert results["conditions"]["red"]["lost"] == 3
-    assert results["verdict"][-1].startswith("Next, retake")
+    assert results["verdict"][-1].startswith("Next, take more photos")
 
     write_png(folder / "none" / "1.png", photos["red/wall.png"])
     with pytest.raises(InputError, match="no sign of protection"):
