@@ -2,6 +2,7 @@
 
 The models take turns to be left out, one for each person. CAMOJAX_PERSONAL overrides parts of `USUAL`, as in
 "people=20 variants=10 part=test out=runs/quality". `variants` is how many people also get five variants.
+`held_out` names a further model, which takes part in no search and only scores the patterns.
 With `out`, each person's counts are saved there, and a second run goes on from them.
 """
 
@@ -106,6 +107,12 @@ class Person:
         counts["runs that recommend a published pattern"] = tally([bool(answer["fitted_from"])])
         return counts | self.study(best, [name for fold in answer["folds"] for name in fold["photos"]])
 
+    def measure_held_out(self, monkeypatch):
+        """Scores the pattern of `measure_own` with a model that no run was given."""
+        (best,) = load_patterns(self.folder / "run")
+        counts = self.on_new_photos({"own": best} | {p.name: p for p in ladder(published_patterns())})
+        return {name.replace("left-out", "held-out"): count for name, count in counts.items()}
+
     def study(self, best, names):
         """Gives `study` the run's photos as its judge painted them. None is compared with its original."""
         judge, texture, shots = load_judge(self.faces, seed=0), render_texture(best.overlay), []
@@ -158,8 +165,13 @@ def test_personal_patterns_beat_marks_and_the_answer_holds_in_a_study(data, asse
         for name in wanted["models"].split(",")
     ]
     (albums, strangers), totals = find_albums(data, wanted["part"]), defaultdict(lambda: np.zeros(2, int))
-    for measure, people in ((Person.measure_own, "people"), (Person.measure_variants, "variants")):
-        for album, left_out in zip(albums[: int(wanted[people])], itertools.cycle(recognisers)):
+    held_out = [load_recogniser(wanted["held_out"])] if "held_out" in wanted else []
+    for measure, people, scorers in (
+        (Person.measure_own, "people", recognisers),
+        (Person.measure_held_out, "people", held_out),
+        (Person.measure_variants, "variants", recognisers),
+    ):
+        for album, left_out in zip(albums[: int(wanted[people])], itertools.cycle(scorers)):
             folder = out / album[0].parent.name
             if not (saved := folder / f"{measure.__name__}.json").exists():
                 with pytest.MonkeyPatch.context() as patch:
