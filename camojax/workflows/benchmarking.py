@@ -32,9 +32,8 @@ def benchmark(*, out: str | Path | None = None, **keywords: Any) -> Json:
     own |= {flag: [word.lower() for word in to_list(own[flag])] for flag in own.keys() & {"parts", "made_up"}}
     flags = BenchmarkFlags(SweepFlags.of(keywords), **own)
     search, folder = flags.search, claimed(out)
-    inputs = {"faces": search.faces, "models": search.models, "pairs": search.pairs} | vars(
-        search.preparation
-    )
+    inputs: Json = {"faces": search.faces, "models": search.models, "pairs": search.pairs}
+    inputs |= vars(search.preparation)
     thorough: Json = {"preset": "thorough", **keywords, "families": search.families}
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the same GPU
     with configured_jax():
