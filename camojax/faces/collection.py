@@ -66,5 +66,5 @@ class Split:
     description: Json  # for results.json: source, hash, kind of mask, counts
     notes: tuple[str, ...] = ()  # what a reader of the result must be told
     by: str = "fold"  # what keeps the parts apart: "fold", "person", "photo" or "nothing"
-    pair_list: Path | None = None  # that came with the faces
+    pair_list: Path | None = None  # the pair list that came with the faces, if any
     built_in: bool = False  # whether the faces are the built-in portraits

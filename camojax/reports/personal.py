@@ -17,7 +17,7 @@ ENOUGH_PHOTOS = 6
 TOO_OFTEN = 0.25  # the share of the photos above which it is worth searching again before painting
 CLEARLY_BETTER = 0.25  # the share of the photos that another pattern must gain, and never fewer than two
 MORE_COVERAGE = 0.4
-ENOUGH_STROKES = 5  # More than this many do no better on a model that the search did not see.
+ENOUGH_STROKES = 5  # More than this many showed no clear gain on a model that the search did not see.
 SUGGESTED_MODELS = 3
 
 
