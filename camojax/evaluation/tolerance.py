@@ -59,7 +59,7 @@ class Misapplied:
 
 
 @dataclass(frozen=True)
-class Slip:
+class ErrorEffect:
     """The share of the effect that is left under errors of up to one size."""
 
     size: int
@@ -67,7 +67,7 @@ class Slip:
 
 
 @dataclass(frozen=True)
-class Coat:
+class OpacityEffect:
     """The share of the effect that is left at one opacity, and each operator's rates there."""
 
     opacity: float
@@ -83,9 +83,9 @@ class Tolerance:
     clean: dict[str, Rate]
     painted: dict[str, Rate]
     effect: dict[str, float]
-    errors: dict[str, list[Slip]]  # by the kinds in `ERRORS`
+    errors: dict[str, list[ErrorEffect]]  # by the kinds in `ERRORS`
     tolerated: dict[str, int] | None  # the largest size of each kind that keeps `ENOUGH`
-    opacities: list[Coat]
+    opacities: list[OpacityEffect]
     forward_passes: int
 
 
@@ -118,10 +118,10 @@ def measure_tolerance(
     """
     pairs = spread_over(pairs.matching, most_pairs)
     levels = {level: replace(overlay, opacity=level) for level in sorted({0.0, *OPACITIES, overlay.opacity})}
-    slips = {
+    misapplied = {
         (kind, size): misapply(overlay, kind, size, pixel_mm) for kind in ERRORS for size in ERRORS[kind]
     }
-    tried: list[Paintable] = [*levels.values(), *(way for ways in slips.values() for way in ways)]
+    tried: list[Paintable] = [*levels.values(), *(way for ways in misapplied.values() for way in ways)]
     scores = judge.score(models, pairs, tried)
     means = scores.similarities.mean(axis=2).T
     falls = {attempt.key: means[0] - mean for attempt, mean in zip(tried, means, strict=True)}
@@ -135,17 +135,18 @@ def measure_tolerance(
     # A shift by a whole period does no harm, but a smaller one would. So each size includes smaller ones.
     errors = {
         kind: [
-            Slip(n, kept([way for less in sizes if less <= n for way in slips[kind, less]])) for n in sizes
+            ErrorEffect(n, kept([way for less in sizes if less <= n for way in misapplied[kind, less]]))
+            for n in sizes
         ]
         for kind, sizes in ERRORS.items()
     }
     tolerated = {
-        kind: max((slip.size for slip in each if (slip.kept or 0) >= ENOUGH), default=0)
+        kind: max((error.size for error in each if (error.kept or 0) >= ENOUGH), default=0)
         for kind, each in errors.items()
     }
     rates = {level: scores.rates(row) for row, level in enumerate(levels)}
-    _, *coats = levels.values()
-    determined = judge.score(models, pairs, coats, "determined")
+    _, *painted = levels.values()
+    determined = judge.score(models, pairs, painted, "determined")
     return Tolerance(
         clean=rates[0],
         painted=rates[overlay.opacity],
@@ -153,7 +154,8 @@ def measure_tolerance(
         errors=errors,
         tolerated=tolerated if moved.any() else None,
         opacities=[
-            Coat(c.opacity, kept([c]), rates[c.opacity], determined.rates(n)) for n, c in enumerate(coats)
+            OpacityEffect(c.opacity, kept([c]), rates[c.opacity], determined.rates(n))
+            for n, c in enumerate(painted)
         ],
         forward_passes=len(tried) * len(pairs.first),
     )

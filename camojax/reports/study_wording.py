@@ -17,7 +17,7 @@ DOUBTS = {
     Doubt.UNREADABLE: "the file could not be read",
     Doubt.NO_FACE: NO_FACE,
     Doubt.BYSTANDER: "the face found may be a bystander's (crop the photo about the wearer)",
-    Doubt.UNLOCATED: "the eyes and mouth could not be placed (paint can mislead the face mesh)",
+    Doubt.UNLOCATED: "the eyes and mouth could not be placed (take the photo from the front, in even light)",
     Doubt.NO_ANCHOR: "no unpainted photo to compare with",
     Doubt.UNSURE_ANCHOR: "the unpainted photos may not show the wearer (add one of them alone)",
     Doubt.STRAY: "it does not match this person's other unpainted photos",
@@ -55,7 +55,7 @@ def verdict(study: Study) -> Iterator[str]:
     elif any(score.doubt for score in scores):
         yield (
             "Next, take more photos, with the wearer alone and facing the camera. Paint on the whole face "
-            "often misleads the face mesh, so expect some that cannot be scored."
+            "often hides it from the detector, so expect some that cannot be scored."
         )
     else:
         yield "Next, score photos from another day and in other light, with as many --models as you have."

@@ -13,9 +13,11 @@ import pytest
 from PIL import Image
 
 from camojax.faces.alignment import TEMPLATE, drift, move_points, rotate, view, warp
-from camojax.faces.detection.candidates import FaceFinder
+from camojax.faces.detection.aligner import align_painted
+from camojax.faces.detection.candidates import FACE_ERROR, FaceFinder
 from camojax.faces.loading import load_faces
 from camojax.faces.photos import read_photo
+from camojax.faces.portraits import vary_portraits
 from camojax.faces.preparation import FacePreprocessor, Preparation
 from camojax.files.writing import write_png
 from camojax.patterns.storage import load_patterns
@@ -45,13 +47,13 @@ def painter(data, sface):
 def judged(data, painter, tmp_path_factory):
     """Gives validation people's portraits in the judge's paint, with the bare alignment and two anchors."""
     lone = (paths[:3] for paths in albums(data, 3, folds=[8]) if not painter.is_crowded(paths[2]))
-    patterns, people = {"marks": "marks", "strokes": data / "strokes-prototype.json"}, []
+    files, people = {"prototype": data / "strokes-prototype.json"}, []
 
     def paint(count, pattern):
         people.extend(itertools.islice(lone, max(count - len(people), 0)))
         photos = {f"{number:02}.jpg": paths[2] for number, paths in enumerate(people[:count])}
         judge = load_judge(load_faces(lay_out(tmp_path_factory.mktemp("bare"), photos)), 0)
-        (named,) = load_patterns([patterns[pattern]])
+        (named,) = load_patterns([files.get(pattern, pattern)])
         texture = render_texture(named.overlay)
         return [
             (judge.photograph(n, texture, named.opacity), judge.scene(n).transform, people[n][:2])
@@ -139,9 +141,41 @@ def test_with_enough_strangers_the_determined_threshold_is_raised(tmp_path):
     assert raised["paint"] > raised["none"] == 0.15
 
 
+@pytest.mark.parametrize("people", [10, pytest.param(50, marks=pytest.mark.slow)])
+def test_a_face_in_strokes_is_aligned_as_when_bare_or_doubted(painter, judged, tmp_path, people):
+    finder, errors, detected = FaceFinder(painter.preprocessor), [], []
+    for pattern in ("strokes-5", "strokes", "strokes-12"):
+        for photo, bare, _ in judged(people, pattern):
+            write_png(tmp_path / "painted.png", photo)
+            _, faces, doubt = finder.find(tmp_path / "painted.png", painted=True)
+            if not doubt:
+                errors.append(drift(faces[0].bare, bare))
+                detected.append(drift(faces[0].detected, bare))
+    print(f"Undoubted: {len(errors)}. Median, 90th percentile and largest error, then the detector's:")
+    print(np.percentile([errors, detected], [50, 90, 100], axis=1).T.round(1))
+    assert len(errors) >= 2 * people
+    assert np.median(errors) < 3
+    assert np.percentile(errors, 90) < 5
+
+
+def test_the_aligner_is_unsure_of_a_picture_without_a_face():
+    rng = np.random.default_rng(0)
+    for side in (1, 4, 16, 64):
+        blotches = cv2.resize(rng.integers(0, 256, (side, side, 3), np.uint8), (200, 200))
+        assert align_painted(blotches, view(44, 44, 1)).error > FACE_ERROR
+
+
+def test_the_aligner_undoes_an_error_on_a_portrait_that_it_never_saw():
+    for crop in vary_portraits(count=1).crops:
+        photo = np.pad(crop, [(40, 40), (40, 40), (0, 0)], "edge")
+        found, wrong = (align_painted(photo, start) for start in (view(40, 40, 1), view(50, 34, 1.1)))
+        assert drift(wrong.transform, found.transform) < 2
+        assert drift(found.transform, view(40, 40, 1)) < 5
+
+
 @pytest.mark.slow
 def test_only_the_face_is_scored_in_a_large_portrait(sface, judged, tmp_path):
-    for photo, bare, _ in judged(4, "strokes"):
+    for photo, bare, _ in judged(4, "prototype"):
         write_png(tmp_path / "large.png", cv2.resize(photo, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC))
         finder = FaceFinder(FacePreprocessor(Preparation(), [tmp_path / "large.png"]))
         (face,) = finder.find(tmp_path / "large.png", painted=True).faces
@@ -232,7 +266,7 @@ def test_crowded_photos_get_no_false_not_recognised(data, sface, painter, tmp_pa
 
 
 @pytest.mark.parametrize("people", [10, pytest.param(50, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("pattern", ["marks", "strokes"])
+@pytest.mark.parametrize("pattern", ["marks", "prototype"])
 def test_a_study_recognises_what_the_bare_alignment_would(sface, painter, judged, tmp_path, pattern, people):
     photos, matched = {}, {}
     for number, (photo, bare, unpainted) in enumerate(judged(people, pattern)):

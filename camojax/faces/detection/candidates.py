@@ -1,10 +1,9 @@
 """Finds every face in a photo, and says whether the wearer's face is surely among them.
 
-Paint can hide the wearer from the detector, and it shifts the detector's landmarks. The face mesh is misled
-about half as far, so its alignment stands in for the one that the bare face would have had.
+Paint can hide the wearer from the detector, and it shifts the detector's landmarks. So a painted face is also
+aligned by a network that learnt from painted faces.
 """
 
-import itertools
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -21,22 +20,19 @@ from camojax.faces.alignment import (
     fit_transform,
     move_points,
     view,
-    warp,
     zoom_of,
 )
+from camojax.faces.detection.aligner import align_painted
 from camojax.faces.detection.detectors import (
     TURNS,
-    Aligned,
     Detections,
     Detector,
     YuNet,
     detect,
-    is_confirmed,
     landmarks_of,
     refine,
     turn_of,
 )
-from camojax.faces.detection.mesh import MeshFinder, mesh_landmarks
 from camojax.faces.photos import UnusablePhoto, read_photo
 from camojax.faces.preparation import NO_FACE, WORKING_SIDE, FacePreprocessor
 from camojax.types import CROP
@@ -46,11 +42,10 @@ LIKELY_SCORE = 0.3  # A trace this strong may be the wearer, wherever it is.
 MOST_TRACES = 4
 SAME_FACE, SAME_HEAD = 40, 60  # crop pixels from the middle of a face
 STARTS = (0, 10, -10)  # crop pixels down from the detector's alignment, which takes brow paint for eyes
-MAX_SPREAD = 5  # crop pixels between the meshes from two of those starts
-MAX_DISAGREEMENT = 12  # crop pixels between the detector and an unsure mesh. On bare faces they differ by 2.
-SURE_PRESENCE = 5  # The mesh hardly ever gives background such high log-odds of being a face.
-LEAST_PRESENCE = -4  # Few painted faces get lower ones.
-_MIRROR = np.array([[-1, 0, CROP - 1], [0, 1, 0], [0, 0, 1]], float)
+MAX_SPREAD = 2  # crop pixels between the aligner's results from two of those starts
+MAX_MOVE = 30  # crop pixels from the detector's alignment to the aligner's
+# The aligner expects an error of about 2 crop pixels on a painted face, and of over 5 on background.
+SURE_ERROR, FACE_ERROR = 2.5, 5
 
 
 class Doubt(Enum):
@@ -81,16 +76,11 @@ class Candidates(NamedTuple):
 
 
 class _Located(NamedTuple):
-    """A face on which the mesh has settled."""
+    """A detection that the aligner has refined."""
 
     face: Candidate
-    presence: float  # the mesh's log-odds that it is a face
-    confirmed: bool  # the detector finds it again in a close-up
-
-    @property
-    def is_sure(self) -> bool:
-        """Whether the detector confirms the face, or the mesh sees it in much the same place."""
-        return self.confirmed or (self.presence > 0 and drift(*self.face) < MAX_DISAGREEMENT)
+    is_face: bool
+    is_sure: bool  # whether the alignment is good enough for a verdict of "not recognised"
 
 
 class FaceFinder:
@@ -108,7 +98,7 @@ class FaceFinder:
                 raise
             photo = read_photo(path, WORKING_SIDE)
             searched = painted and photo.shape[:2] != (CROP, CROP)  # crops must cause no download
-            faint = self._faint_faces(photo, self._preprocessor.detector_for(path), []) if searched else []
+            faint = self._faint_faces(photo, []) if searched else []
             return Candidates(photo, faint, Doubt.NO_FACE)
         if central.crop is photo:
             return Candidates(photo, [Candidate(central.transform, central.transform)])
@@ -120,52 +110,43 @@ class FaceFinder:
         if not painted:
             return Candidates(photo, [Candidate(each, each) for each in detected], doubt)
 
-        located = [self._locate(photo, detector, each) for each in detected]
-        faces = [each.face for each in located if each]
+        located = [_locate(photo, each) for each in detected]
+        faces = [each.face for each in located if each.is_face]
         traces = detect(photo, self._keen, turn, every_size=True)
         hidden = traces[_apart(traces, [*detected, *(face.bare for face in faces)], SAME_HEAD)]
         if _may_hide_wearer(photo, central.transform, turn, hidden):
             doubt = Doubt.BYSTANDER
-        if not all(each and each.is_sure for each in located):
+        if not all(each.is_sure for each in located):
             doubt = doubt or Doubt.UNLOCATED
-        return Candidates(photo, faces + (self._faint_faces(photo, detector, faces) if doubt else []), doubt)
+        return Candidates(photo, faces + (self._faint_faces(photo, faces) if doubt else []), doubt)
 
-    def _faint_faces(self, photo: Photo, detector: Detector, known: list[Candidate]) -> list[Candidate]:
+    def _faint_faces(self, photo: Photo, known: list[Candidate]) -> list[Candidate]:
         """Returns those of the strongest traces, at any turn of the photo, that prove to be further faces."""
         turned = [detect(photo, self._keen, float(turn))[:2] for turn in TURNS]
         traces = np.concatenate([detect(photo, self._keen, every_size=True), *turned])
         traces = traces[_apart(traces, [face.bare for face in known], SAME_HEAD)]
         strongest = traces[np.argsort(-traces[:, 14])[:MOST_TRACES]]
-        located = (self._locate(photo, detector, fit_transform(landmarks_of(row))) for row in strongest)
-        return [each.face for each in located if each and (each.confirmed or each.presence >= SURE_PRESENCE)]
-
-    def _locate(self, photo: Photo, detector: Detector, detected: Transform) -> _Located | None:
-        """Refines an alignment by the mesh. Returns None unless two starts end on the same likely face."""
-        ends = [self._refine(photo, self._refine(photo, view(0, down, 1) @ detected)[0]) for down in STARTS]
-        (one, first), (other, second) = min(
-            itertools.combinations(ends, 2), key=lambda pair: drift(pair[0][0], pair[1][0])
-        )
-        face, presence = Candidate(detected, (one + other) / 2), max(first, second)
-        least = LEAST_PRESENCE if drift(*face) < MAX_DISAGREEMENT else 0
-        if drift(one, other) > MAX_SPREAD or presence < least:
-            return None
-        confirmed = is_confirmed(photo, detector, Aligned(warp(photo, detected), detected))
-        return _Located(face, presence, confirmed)
-
-    def _refine(self, photo: Photo, transform: Transform) -> tuple[Transform, float]:
-        """Aligns a face by its mesh and that of its mirror image, and gives the mean presence of the two."""
-        mesh, presence = self._find_mesh.in_photo(photo, transform)
-        mirrored, again = self._find_mesh.in_photo(photo, _MIRROR @ transform)
-        landmarks = mesh_landmarks(mesh) + move_points(mesh_landmarks(mirrored), _MIRROR)[[1, 0, 2, 4, 3]]
-        return fit_transform(landmarks / 2) @ transform, (presence + again) / 2
+        faces = list(known)
+        for row in strongest:
+            face, is_face, _ = _locate(photo, fit_transform(landmarks_of(row)))
+            # From a trace beside a face, the aligner finds that face again.
+            if is_face and all(drift(face.bare, other.bare) > MAX_MOVE for other in faces):
+                faces.append(face)
+        return faces[len(known) :]
 
     @cached_property
     def _keen(self) -> Detector:
         return YuNet(least_score=FAINT_SCORE)
 
-    @cached_property
-    def _find_mesh(self) -> MeshFinder:
-        return MeshFinder()
+
+def _locate(photo: Photo, detected: Transform) -> _Located:
+    """Runs the aligner from several starts, and takes the result that it is surest of."""
+    ends = [align_painted(photo, view(0, down, 1) @ detected) for down in STARTS]
+    best, *others = sorted(ends, key=lambda end: end.error)
+    has_settled = min(drift(best.transform, other.transform) for other in others) < MAX_SPREAD
+    # Further from the detection, it may have moved on to a neighbour's face.
+    is_sure = has_settled and best.error < SURE_ERROR and drift(best.transform, detected) < MAX_MOVE
+    return _Located(Candidate(detected, best.transform), best.error < FACE_ERROR, is_sure)
 
 
 def _is_aside(photo: Photo, central: Transform, turn: float, alone: bool) -> bool:

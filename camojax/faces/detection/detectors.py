@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Float
 
 from camojax.faces.alignment import (
-    TEMPLATE,
     Crop,
     Landmarks,
     Photo,
@@ -134,12 +133,6 @@ def refine(photo: Photo, detector: Detector, row: Float[np.ndarray, " 15"]) -> F
     transform = fit_transform(landmarks)
     crop = warp(photo, transform)
     return Found(Aligned(crop, transform), score, likeness(crop))
-
-
-def is_confirmed(photo: Photo, detector: Detector, face: Aligned) -> bool:
-    """Whether the detector finds the face again in a close-up. If not, its landmarks are mostly far off."""
-    landmarks = move_points(TEMPLATE, np.linalg.inv(face.transform))
-    return _look_closer(photo, detector, landmarks, mirrored=False)[1] > 0
 
 
 def landmarks_of(row: Float[np.ndarray, " 15"]) -> Landmarks:

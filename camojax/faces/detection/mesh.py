@@ -9,8 +9,6 @@ from jaxtyping import Float, Int
 
 from camojax.faces.alignment import (
     Crop,
-    Landmarks,
-    Photo,
     Transform,
     fit_transform,
     move_points,
@@ -51,14 +49,9 @@ class MeshFinder(threading.local):
         self._network = cv2.dnn.readNetFromTFLite(np.fromfile(fetch(MESH_MODEL), np.uint8))
 
     def __call__(self, crop: Crop) -> Mesh:
-        return self.in_photo(crop, np.eye(3))[0]
-
-    def in_photo(self, photo: Photo, transform: Transform) -> tuple[Mesh, float]:
-        """Returns the mesh in the frame of a crop of the photo, and the log-odds that a face is there."""
-        loose = warp(photo, _LOOSE @ transform, _SIDE, cv2.BORDER_REPLICATE)
+        loose = warp(crop, _LOOSE, _SIDE, cv2.BORDER_REPLICATE)
         self._network.setInput(cv2.dnn.blobFromImage(loose, 1 / 255))
-        points, presence = self._network.forward(["conv2d_21", "conv2d_31"])
-        return move_mesh(points.reshape(-1, 3), np.linalg.inv(_LOOSE)), presence.item()
+        return move_mesh(self._network.forward("conv2d_21").reshape(-1, 3), np.linalg.inv(_LOOSE))
 
 
 def move_mesh(mesh: Mesh, transform: Transform) -> Mesh:
@@ -76,11 +69,6 @@ def yaw(meshes: Float[np.ndarray, "*n 468 3"]) -> Float[np.ndarray, "*n"]:
     x, y, depth = np.moveaxis(across, -1, 0)
     radians = np.arctan2(depth, np.hypot(x, y))
     return np.asarray(np.degrees(radians))
-
-
-def mesh_landmarks(mesh: Mesh) -> Landmarks:
-    """Returns the five points of the mesh that a detector would give."""
-    return mesh[[[33, 133], [362, 263], [1, 1], [61, 61], [291, 291]], :2].mean(axis=1)
 
 
 class MeanFace(NamedTuple):
