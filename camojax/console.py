@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -67,7 +67,7 @@ def show_table(
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress(label: str, total: float) -> Generator[Callable[[float], None]]:
     """Yields a function to call with each amount of work as it is done."""
     if not (_console.is_terminal or _console.is_jupyter):
         yield _line_printer(label, total)

@@ -7,7 +7,7 @@ import functools
 import importlib.metadata
 import secrets
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ _DIGEST = 64  # characters at the head of a trace's file, by which a damaged one
 
 
 @contextmanager
-def program_cache(folder: str | Path | None) -> Iterator[None]:
+def program_cache(folder: str | Path | None) -> Generator[None]:
     """Keeps programs in a folder, or nowhere, and restores JAX's settings afterwards."""
     path = None if folder is None else str(folder)
     ours = {"jax_compilation_cache_dir": path, "jax_persistent_cache_min_compile_time_secs": 0.05}

@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,7 +19,7 @@ MESSAGE = "Interrupted."
 
 
 @contextmanager
-def exiting_on_interrupt() -> Iterator[None]:
+def exiting_on_interrupt() -> Generator[None]:
     """Has Ctrl-C end the process at once. It suits imports, which leave nothing to clean up."""
 
     def leave(*_: object) -> None:
@@ -31,7 +31,7 @@ def exiting_on_interrupt() -> Iterator[None]:
 
 
 @contextmanager
-def raising_on_interrupt() -> Iterator[None]:
+def raising_on_interrupt() -> Generator[None]:
     """After Ctrl-C the block ends in KeyboardInterrupt. One that is dropped on its way is raised again."""
     pressed, ended, usual_hook = False, False, sys.unraisablehook
 
@@ -68,7 +68,7 @@ def raising_on_interrupt() -> Iterator[None]:
 
 
 @contextmanager
-def _handling(handler: Callable[..., None]) -> Iterator[None]:
+def _handling(handler: Callable[..., None]) -> Generator[None]:
     """Leaves Ctrl-C alone where it is ignored, as in a background job, or has the caller's own handler."""
     usual = signal.getsignal(signal.SIGINT)
     ours = usual is signal.default_int_handler and threading.current_thread() is threading.main_thread()

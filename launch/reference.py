@@ -44,7 +44,8 @@ def commands_page() -> str:
         own = [(name, flag) for name, flag in module.FLAGS.items() if name not in common]
         sections += [f"## {command}", (module.__doc__ or "").strip(), _flag_table(own)]
         sections.append(f"[Shared flags](#shared-flags): {listed}.")
-    return "\n\n".join(filter(None, [*sections, "## Shared flags", _flag_table(shared.items())])) + "\n"
+    sections += ["## Shared flags", _flag_table(shared.items())]
+    return "\n\n".join(section for section in sections if section) + "\n"
 
 
 def api_page() -> str:

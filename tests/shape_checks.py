@@ -1,4 +1,4 @@
-"""Holds every function to its arrays' annotated shapes and types. Other annotations are mypy's job."""
+"""Holds every function to its arrays' annotated shapes and types. Other annotations are Pyrefly's job."""
 
 from typing import TypeAliasType, get_args
 

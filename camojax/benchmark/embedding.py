@@ -58,6 +58,7 @@ def onnxruntime_jobs(network: OnnxNetwork, path: Path, crops: Crops) -> Iterator
 
     def run(session: onnxruntime.InferenceSession, batch: int) -> list[np.ndarray]:
         starts = range(0, len(pixels) - batch + 1, batch)
+        # pyrefly: ignore[bad-return]
         return [session.run(None, {entry.name: pixels[n : n + batch]})[network.output] for n in starts]
 
     quantised = any(node.op_type == "DequantizeLinear" for node in model.graph.node)

@@ -121,11 +121,12 @@ class Engine:
         recogniser = self.task.populations[0].models[0].recogniser
         host = jax.sharding.make_single_device_sharding(jax.devices("cpu")[0])  # others must compile to count
         one, two = (
+            # pyrefly: ignore[unsupported-operation]
             jax.jit(recogniser.network)
             .lower(
                 recogniser.weights, jax.ShapeDtypeStruct((faces, CROP, CROP, 3), np.float32, sharding=host)
             )
-            .cost_analysis()["flops"]  # type: ignore[index]
+            .cost_analysis()["flops"]
             for faces in (1, 2)
         )
         return 2 * (two - one)

@@ -4,7 +4,7 @@ import math
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -60,7 +60,7 @@ def spread(values: Sequence[float]) -> Spread:
 
 
 @contextmanager
-def watching_memory() -> Iterator[Callable[[], float]]:
+def watching_memory() -> Generator[Callable[[], float]]:
     """Yields a function that gives the most MiB that this process has held since the block began."""
     process, done = psutil.Process(), threading.Event()
     most = process.memory_info().rss

@@ -391,10 +391,10 @@ ORDERED: dict[str, Operator] = {
     "MatMul": _matmul,
     "Reshape": _reshape,
     "ReverseSequence": _reverse_sequence,
-    "Squeeze": lambda node, x: jnp.squeeze(x, node.attrs.get("axes")),  # type: ignore[misc]
-    "Tile": lambda node, x: jnp.tile(x, node.attrs["repeats"]),  # type: ignore[misc]
-    "Transpose": lambda node, x: x.transpose(node.attrs["perm"]),  # type: ignore[misc]
-    "Unsqueeze": lambda node, x: jnp.expand_dims(x, node.attrs["axes"]),  # type: ignore[misc]
+    "Squeeze": lambda node, x: jnp.squeeze(x, node.attrs.get("axes")),
+    "Tile": lambda node, x: jnp.tile(x, node.attrs["repeats"]),
+    "Transpose": lambda node, x: x.transpose(node.attrs["perm"]),
+    "Unsqueeze": lambda node, x: jnp.expand_dims(x, node.attrs["axes"]),
 }
 
 OPERATORS = ELEMENTWISE | ALONG_AXES | WINDOWED | ORDERED

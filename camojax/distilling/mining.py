@@ -33,7 +33,7 @@ STYLES = (
     Style(_MARKS, 0.7, True),
 )
 HARDEST_SHARE = 0.05
-_SEARCHES = {
+_SEARCHES: dict[type, Schedule] = {
     Bands: Schedule((Round(48, 3, 1, 0.4), Round(12, 12, 2, 0.25))),
     Regions: Schedule((Round(2, 60, 4, 0.4),)),
 }

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -34,7 +34,7 @@ def claim_output(
     *,
     record: str | None = None,
     private: bool = False,
-) -> Iterator[Path]:
+) -> Generator[Path]:
     """Yields the folder that a command writes, locked against other commands. Enter it before slow work.
 
     The folder must be new, empty, or left unfinished by the same command with the same flags. If the block
@@ -155,7 +155,7 @@ def _require_free(folder: Path, owner: Mapping[str, Any], record: str | None) ->
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Generator[None]:
     """Locks the folder against other commands. The system frees the lock of a process that is killed."""
     lock = FileLock(folder / LOCK, blocking=False)
     try:

@@ -1,7 +1,7 @@
 """Key-value stores in the private cache: one SQLite file each, which several runs can use at once."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -35,7 +35,7 @@ class Store:
 
 
 @contextmanager
-def open_store(kind: str, name: str) -> Iterator[Store]:
+def open_store(kind: str, name: str) -> Generator[Store]:
     """Opens the store `name` in the cache's folder `kind`, such as "faces" or "embeddings"."""
     path = cache_folder(kind) / f"{name}.sqlite"
     try:

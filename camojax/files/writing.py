@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ PARTIAL = ".partial-"  # starts the name of whatever is not yet whole
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, private: bool = False) -> Generator[Path]:
     """Yields a temporary path that becomes `path` if the block succeeds.
 
     Args:

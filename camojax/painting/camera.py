@@ -86,7 +86,7 @@ def photograph(
 
 def _draw(key: PRNGKeyArray) -> _Draw:
     sizes = np.cumsum([len(ASSUMPTIONS), 3, 3, 3, 3 * PATCHES**2])
-    uniform = jax.lax.optimization_barrier(jax.random.uniform(key, (sizes[-1],), minval=-1))
+    uniform = jax.lax.optimization_barrier(jax.random.uniform(key, (int(sizes[-1]),), minval=-1))
     shares, (direction, turning, scaling), mixing, cast, patches = jnp.split(uniform, sizes[:-1])
     low, high = np.array([assumption[:2] for assumption in ASSUMPTIONS.values()]).T
     drawn = dict(zip(ASSUMPTIONS, low + (high - low) * (shares + 1) / 2, strict=True))

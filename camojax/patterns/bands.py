@@ -62,6 +62,7 @@ class Bands(Space):
 
     families: tuple[str, ...] = PAPER_FAMILIES
     colours: int = 3
+    # pyrefly: ignore[bad-override]
     palette: Palette | None = None
     free_phase: bool = True
     levels: tuple[int, int] = (0, 255)
@@ -91,7 +92,8 @@ class Bands(Space):
             raise InputError(f"`families` is empty: give one or more of {', '.join(FAMILIES)}.")
 
     @property
-    def render(self) -> Any:  # type: ignore[override]
+    # pyrefly: ignore[bad-override]
+    def render(self) -> Any:
         """One function for all spaces with the same zones, so that they share a compiled search."""
         return avoiding(render_bands, self.zones)
 
@@ -116,7 +118,8 @@ class Bands(Space):
         )
 
     @property
-    def lr_scale(self) -> Pattern:  # type: ignore[override]
+    # pyrefly: ignore[bad-override]
+    def lr_scale(self) -> Pattern:
         # Turned a few degrees, a narrow band is a whole band out of place, so from such starts the geometry
         # moves slowly enough for the colours to follow.
         width, angle, shape, bands = (1, 1, 1, math.inf) if self.uniform_init else (0.01, 0.1, 0.3, 0.7)

@@ -64,6 +64,7 @@ class Regions(Space):
     """
 
     colours: int = 3
+    # pyrefly: ignore[bad-override]
     palette: Palette | None = None
     coverage: float = 1
     dark_coverage: float = 0.5
@@ -75,6 +76,7 @@ class Regions(Space):
     name = "regions"
     lr_scale = Fields(1.0, 20)
     # Adam would move every control point at one pace, where paint is best spent on those that matter most.
+    # pyrefly: ignore[bad-argument-type]
     preconditioner = optax.chain(optax.stateless_with_tree_map(_to_unit_rms), optax.ema(0.8))
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random", "chevrons": "equally covering chevron"}
 

@@ -25,9 +25,11 @@ class Placement(NamedTuple):
 class SavedPicture(Space):
     """One picture. It cannot be searched, and its controls are the same picture, placed at random."""
 
+    # pyrefly: ignore[bad-override]
     name: str
     picture: UInt8[np.ndarray, "side side 4"] = field(repr=False)
     stored: Json = field(repr=False)
+    # pyrefly: ignore[bad-override]
     palette: Palette | None = None
 
     CONTROLS: ClassVar[dict[str, str]] = {"random": "randomly placed"}
@@ -37,7 +39,8 @@ class SavedPicture(Space):
         """Reads a file's space and pattern. Raises KeyError, TypeError or ValueError if it has none."""
         stored: Json = {key: data[key] for key in ("format", "family", "picture", "params") if key in data}
         picture = decode_picture(data["picture"])
-        return SavedPicture(str(data["family"]), picture, stored, palette), Placement()  # type: ignore[abstract]
+        # pyrefly: ignore[bad-instantiation]
+        return SavedPicture(str(data["family"]), picture, stored, palette), Placement()
 
     def controls(self, kind: str, rng: np.random.Generator, count: int) -> list[Placement]:
         turns, shifts = rng.uniform(-np.pi, np.pi, count), rng.uniform(-0.1, 0.1, (count, 2)) @ [1, 1j]

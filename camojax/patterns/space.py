@@ -132,7 +132,7 @@ class _UserSpace(Space):
             if member[0] != "_" and hasattr(space, member) and member not in ("mode", "label", "relaxed"):
                 value = getattr(space, member)
                 setattr(self, member, partial(value) if callable(value) else value)
-        self.render = avoiding(self.render, zones)  # type: ignore[method-assign]
+        self.render = avoiding(self.render, zones)
 
 
 def as_space(space: PatternSpace, zones: Zones = Zones()) -> Space:
@@ -149,7 +149,8 @@ def as_space(space: PatternSpace, zones: Zones = Zones()) -> Space:
     name = getattr(space, "name", type(space).__name__.lower())
     if not (isinstance(name, str) and name.replace("-", "_").replace(" ", "_").isidentifier()):
         raise InputError(f"A space's name goes into file names: use letters and digits, not {name!r}.")
-    wrapped = _UserSpace(space, name, zones)  # type: ignore[abstract]
+    # pyrefly: ignore[bad-instantiation]
+    wrapped = _UserSpace(space, name, zones)
     params, points = shapes_in(wrapped), jax.ShapeDtypeStruct((5, 7), np.float32)
     shape = jax.eval_shape(lambda p, u, v: space.render(p, u, v, 1 / CROP), params, points, points).shape
     if shape != (5, 7, 4):

@@ -56,6 +56,7 @@ class Strokes(Space):
 
     strokes: int = 8
     base: str = "auto"
+    # pyrefly: ignore[bad-override]
     palette: Palette | None = load_palette("face-paint")  # noqa: RUF009 (it is frozen)
     colours: int = 1
     zones: Zones = Zones()

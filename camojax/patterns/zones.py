@@ -84,6 +84,7 @@ def mean_skin() -> Bool[np.ndarray, "280 280"]:
 
 def nearest_inside(area: Bool[np.ndarray, "rows columns"]) -> tuple[np.ndarray, ...]:
     """Returns the row and the column of the area's nearest pixel to each pixel, as an index."""
+    # pyrefly: ignore[bad-argument-type]
     return tuple(ndimage.distance_transform_edt(~area, return_distances=False, return_indices=True))
 
 

@@ -17,7 +17,7 @@ from camojax.patterns.space import Space, unstack
 from camojax.patterns.storage import PUBLISHED, NamedPattern, load_patterns
 from camojax.patterns.strokes import Strokes
 from camojax.patterns.zones import MASK_SIDE, mean_skin
-from camojax.types import Json, Params
+from camojax.types import Params
 
 
 class Start(NamedTuple):
@@ -70,17 +70,25 @@ def fit_published(space: Space, published: Sequence[NamedPattern], opacity: floa
     """Returns the published patterns of the space's own kind, in its paints and zones, by their old names."""
     fitted = {}
     for named in published:
-        pattern: Params
-        if isinstance(space, Regions) and isinstance(named.space, Regions):
-            pattern = _redraw(space, named)
-        elif isinstance(space, Strokes) and getattr(named.space, "strokes", None) == space.strokes:
-            pattern = space.recolour(named.pattern)
-        else:
-            continue
-        origin = {"fitted_from": named.name, "finished": True}
-        changes: Json = {"space": space.around(pattern), "pattern": pattern, "opacity": opacity}
-        fitted[named.name] = replace(named, name=f"{named.name}-fitted", origin=origin, **changes)
+        if (pattern := _in_space(space, named)) is not None:
+            fitted[named.name] = replace(
+                named,
+                name=f"{named.name}-fitted",
+                space=space.around(pattern),
+                pattern=pattern,
+                opacity=opacity,
+                origin={"fitted_from": named.name, "finished": True},
+            )
     return fitted
+
+
+def _in_space(space: Space, named: NamedPattern) -> Params | None:
+    """Returns a published pattern in the space's paints and zones, or None if it is of another kind."""
+    if isinstance(space, Regions) and isinstance(named.space, Regions):
+        return _redraw(space, named)
+    if isinstance(space, Strokes) and isinstance(named.space, Strokes):
+        return space.recolour(named.pattern) if named.space.strokes == space.strokes else None
+    return None
 
 
 def _fit_shapes(space: Regions, published: Sequence[NamedPattern], count: int) -> list[Start]:

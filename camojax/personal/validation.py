@@ -105,7 +105,9 @@ class CrossValidation:
         """Counts the recognised photos under whichever of the rows is worst for each operator."""
         matched = self._matched(self._worst(rows))
         by_model = {model.name: _rate(row) for model, row in zip(self.models, matched, strict=True)}
-        standard = max((self._matched(row, "standard").any(axis=0) for row in rows), key=np.sum)
+        standard = max(
+            (self._matched(row, "standard").any(axis=0) for row in rows), key=lambda each: each.sum()
+        )
         return Recognised(
             _rate(matched.any(axis=0)), by_model, _rate(standard) if self.scorer.is_judge else None
         )

@@ -36,7 +36,8 @@ class OnnxNetwork(BuiltInNetwork):
     output: int
 
     @property
-    def may_mix_faces(self) -> bool:  # type: ignore[override]
+    # pyrefly: ignore[bad-override]
+    def may_mix_faces(self) -> bool:
         return self.batch > 1
 
     def __call__(self, weights: Weights, faces: Float[Array, "n 112 112 3"]) -> Float[Array, "n features"]:

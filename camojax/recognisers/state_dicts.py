@@ -7,7 +7,7 @@ import shutil
 import warnings
 import zipfile
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ def require_reader(path: Path, sha256: str | None = None) -> None:
 
 
 @contextmanager
-def state_dict(path: Path, landmark: str) -> Iterator[StateDict]:
+def state_dict(path: Path, landmark: str) -> Generator[StateDict]:
     """Finds a network in a checkpoint, however a trainer nested it, prefixed its keys or added to it.
 
     Args:

@@ -141,7 +141,7 @@ def evaluation_charts(results: EvaluationResults, listings: Sequence[Listing]) -
             rates = {level: row.rates[model] for level, row in judged.items()} or found.opacities[name]
             levels, colour = [*map(float, rates)], COLOURS[1 + number % (len(COLOURS) - 1)]
             ends = np.array([rate["interval"] or [rate["rate"]] * 2 for rate in rates.values()])
-            axes.fill_between(levels, *ends.T, color=colour, alpha=0.15, lw=0)
+            axes.fill_between(levels, ends[:, 0], ends[:, 1], color=colour, alpha=0.15, lw=0)
             shares, style = [rate["rate"] for rate in rates.values()], "o-" if number < 6 else "^--"
             axes.plot(levels, shares, style, c=colour, ms=3, label=f" {model}")  # or "_name" is hidden
 

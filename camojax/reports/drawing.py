@@ -99,6 +99,7 @@ def _pair_up(pieces: Sequence[Area]) -> list[list[Area]]:
         image = piece[:, ::-1]
         for group in groups:
             if len(group) == 1 and (group[0] & image).any() and depth_in(group[0] ^ image).max() <= _ALIKE:
+                # pyrefly: ignore[unsupported-operation]
                 group.insert(int(ndimage.center_of_mass(piece)[1] < SIDE / 2), piece)
                 break
         else:

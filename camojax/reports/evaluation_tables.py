@@ -134,7 +134,7 @@ def _papers_controls(found: ModelResults) -> Column:
     ]
     yield ("random patterns", "baseline"), Cell(share(found.controls.clean["rate"]))
     for name, measure in {"mean": statistics.fmean, "std": statistics.pstdev, "min": min, "max": max}.items():
-        yield ("random patterns", name), cell(measure, rates)  # type: ignore[arg-type]
+        yield ("random patterns", name), cell(measure, rates)
     near = found.neighbours.values()
     yield ("neighbourhood", "absolute change"), cell(statistics.fmean, [each.change or 0 for each in near])
     yield ("neighbourhood", "std of copies"), cell(statistics.fmean, [each.std for each in near])

@@ -59,6 +59,7 @@ class Wearer:
     @property
     def face(self) -> Area:
         """All that lies within the face's outline, with the eyes and the lips."""
+        # pyrefly: ignore[bad-return]
         return ndimage.binary_fill_holes(self.skin)
 
     @property
@@ -120,5 +121,6 @@ def fit_to_mesh(overlay: Overlay, mesh: Mesh) -> Overlay:
     own = (mesh[:, :2] + 0.5) / CROP - 0.5
     spline = RBFInterpolator(own, load_mean_face().uv - own, smoothing=_WARP_STIFFNESS)
     shifts = spline(np.reshape(grid(_WARP_SIDE, REACH), (2, -1)).T).T.reshape(2, _WARP_SIDE, _WARP_SIDE)
-    fitted = _Fitted(overlay.space, shifts.astype(np.float32))  # type: ignore[abstract]
+    # pyrefly: ignore[bad-instantiation]
+    fitted = _Fitted(overlay.space, shifts.astype(np.float32))
     return replace(overlay, space=fitted)

@@ -49,7 +49,8 @@ class Workspace(NamedTuple):
     sums: tuple[Scores, Rendered]  # each device's own, of its samples' scores and gradients
 
 
-WORKSPACE = Workspace(SAME, SAME, EACH)  # type: ignore[arg-type]
+# pyrefly: ignore[bad-argument-type]
+WORKSPACE = Workspace(SAME, SAME, EACH)
 
 
 class Gradients:

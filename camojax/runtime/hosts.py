@@ -8,7 +8,7 @@ import io
 import itertools
 import json
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -112,7 +112,7 @@ def run_on[Tree](source: int, action: Callable[[], Tree]) -> Tree | None:
 
 
 @contextmanager
-def leaving_together() -> Iterator[None]:
+def leaving_together() -> Generator[None]:
     """No process leaves this block before all do, since JAX aborts the others soon after one exits."""
     try:
         yield

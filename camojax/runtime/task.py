@@ -64,7 +64,8 @@ class SearchFaces(NamedTuple):
         key = jax.random.wrap_key_data(self.key, impl="threefry2x32")
         keys = jax.random.key_data(jax.vmap(partial(jax.random.fold_in, key))(indices))
         faces = jax.tree.map(lambda leaf: jnp.asarray(leaf)[indices % len(leaf)], self[:3])
-        return Samples(*faces, keys, jnp.full(len(indices), self.opacity))  # type: ignore[call-arg]
+        # pyrefly: ignore[bad-argument-count]
+        return Samples(*faces, keys, jnp.full(len(indices), self.opacity))
 
 
 @dataclass(frozen=True)

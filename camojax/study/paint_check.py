@@ -83,6 +83,7 @@ class PaintChecker:
         from_coated, from_bare = (np.linalg.norm(photo.colours - each, axis=2) for each in (coated, bare))
         # Each kind of fault is given the benefit of the doubt.
         perhaps = (from_coated < 1.5 * from_bare) & seen
+        # pyrefly: ignore[unsupported-operation]
         inner = ndimage.distance_transform_edt(ndimage.binary_fill_holes(mean_skin())) * MASK_MM > RIM_MM
         surely = (1.5 * from_coated < from_bare) & seen & inner
         taken, wanted = (
@@ -97,7 +98,7 @@ class PaintChecker:
         flat = np.column_stack([(uv + REACH) * MASK_SIDE / (2 * REACH) - 0.5, mesh[:, 2]])
         places = wrap_uv(flat, mesh[:, :2], triangles, (MASK_SIDE, MASK_SIDE))
         colours, mask = (
-            cv2.remap(picture.astype(np.float32), places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+            cv2.remap(picture.astype(np.float32), places, None, cv2.INTER_LINEAR)
             for picture in (crop, paintable_mask(skin, mesh, photo=crop, painted=True))
         )
         return _Unwrapped(colours, mask > 250, measure_exposure(crop, skin, mesh).white)
@@ -119,6 +120,7 @@ def _fit_light(
 
 def _stray(paint: Region, others: Region) -> Region:
     """Returns the patches of `paint` that reach beyond the tolerance from `others`. Specks are left out."""
+    # pyrefly: ignore[unsupported-operation]
     far = ndimage.distance_transform_edt(~others) * MASK_MM > TOLERANCE_MM if others.any() else True
     cores = ndimage.binary_opening(paint & far, iterations=2)
     return ndimage.binary_dilation(cores, iterations=round(TOLERANCE_MM / MASK_MM), mask=paint & ~others)

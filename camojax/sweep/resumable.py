@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -70,7 +70,7 @@ def run_search(
 
     states, before = init_populations(task), 0.0
     hosts.run_on(writer, lambda: record.save(folder.path) if folder else None)
-    if restored := hosts.run_on(writer, lambda: folder and folder.open(states)):
+    if restored := hosts.run_on(writer, lambda: folder.open(states) if folder else None):
         states, before = restored
     states = hosts.broadcast(states, writer)
     if done := sum(int(state.done) for state in states):
@@ -86,8 +86,9 @@ def run_search(
             advance(reading.evaluations)
             if folder:
                 folder.save(states, before + time.monotonic() - started, checkpoint_seconds)
-                for report in reading.steps if on_step else ():
-                    on_step(report)  # type: ignore[misc]
+                if on_step:
+                    for report in reading.steps:
+                        on_step(report)
             if any(hosts.gather(stop.is_set())):
                 break
         seconds = before + time.monotonic() - started
@@ -101,7 +102,7 @@ def run_search(
 
 
 @contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
+def _stop_requests() -> Generator[threading.Event]:
     """Turns the first Ctrl-C or SIGTERM into a request to stop. A second one acts as usual."""
     stop = threading.Event()
     can_listen = threading.current_thread() is threading.main_thread()

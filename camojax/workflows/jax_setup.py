@@ -5,7 +5,7 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for 
 
 
 @contextmanager
-def configured_jax() -> Iterator[None]:
+def configured_jax() -> Generator[None]:
     """Leaves alone whatever the caller has set, and restores the rest afterwards."""
     for name in ("programs", "embeddings", "scenes"):
         trim_cache(cache_folder(name), MOST_CACHE_BYTES)
@@ -40,7 +40,7 @@ def configured_jax() -> Iterator[None]:
 
 
 @contextmanager
-def _a_device_a_core() -> Iterator[None]:
+def _a_device_a_core() -> Generator[None]:
     """Layers are too small to split between cores well. JAX reads this once, when it starts its devices."""
     flags = os.environ.get("XLA_FLAGS")
     if "device_count" not in (stated := _read_xla_flags(flags or "")):
@@ -65,7 +65,7 @@ def _read_xla_flags(value: str) -> str:
 
 
 @contextmanager
-def _reusing_memory() -> Iterator[None]:
+def _reusing_memory() -> Generator[None]:
     """XLA allocates scratch space anew for each call, and by default each 4 kB of it costs a page fault."""
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
         yield
@@ -82,7 +82,7 @@ def _reusing_memory() -> Iterator[None]:
 
 
 @contextmanager
-def _repairing(folder: Path) -> Iterator[None]:
+def _repairing(folder: Path) -> Generator[None]:
     """Drops compiled programs that a kill cut off."""
     show = warnings.showwarning
 

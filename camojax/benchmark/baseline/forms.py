@@ -23,6 +23,7 @@ class _FrozenPRelu(torch.autograd.Function):
         return functional.prelu(x, slope)
 
     @staticmethod
+    # pyrefly: ignore[bad-override]
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         x, slope = context.saved_tensors
         return torch.ops.aten.threshold_backward(gradient, x, 0).lerp_(gradient, slope), None

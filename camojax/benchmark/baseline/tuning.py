@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch._dynamo.exc import TorchDynamoException
 
 from camojax.benchmark.baseline.forms import Form, NoTwin
 from camojax.benchmark.baseline.search import Baseline
@@ -83,7 +84,7 @@ def _try(task: Task, form: Form, faces: int) -> list[Trial]:
     try:
         job = _job(Baseline(task, form), faces)
         return [Trial(rate(job, TRIAL_SECONDS), form, job)]
-    except (torch.OutOfMemoryError, torch._dynamo.exc.TorchDynamoException) as error:
+    except (torch.OutOfMemoryError, TorchDynamoException) as error:
         note(f"PyTorch could not run as {form}: {str(error).splitlines()[0]}")
         return []
 
@@ -94,7 +95,8 @@ def _job(baseline: Baseline, faces: int) -> Job:
 
     def run() -> float:
         baseline.backward(parameters, 0, faces)
-        return parameters["width"].grad.sum().item()  # type: ignore[union-attr]
+        # pyrefly: ignore[missing-attribute]
+        return parameters["width"].grad.sum().item()
 
     run()  # so that no timing includes compiling
     return Job(run, faces)

@@ -9,7 +9,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ def find_folder(faces: str | Path) -> Path:
 
 
 @contextmanager
-def naming_archive(faces: str | Path, folder: Path) -> Iterator[None]:
+def naming_archive(faces: str | Path, folder: Path) -> Generator[None]:
     """Makes refusals name the user's archive, in place of the cache's folder where it was unpacked."""
     try:
         yield

@@ -55,7 +55,7 @@ def predict_landmarks(
         x = y if stride > 1 else x + y
     x = jax.nn.relu(x.reshape(len(x), -1) @ weights["hidden.kernel"] + weights["hidden.bias"])
     outputs = x @ weights["head.kernel"] + weights["head.bias"]
-    return TEMPLATE[None] + jnp.tensordot(outputs[:, :4], _MOVES, 1), 4 * jnp.exp(outputs[:, 4])
+    return jnp.tensordot(outputs[:, :4], _MOVES, 1) + TEMPLATE[None], 4 * jnp.exp(outputs[:, 4])
 
 
 def align_painted(photo: Photo, start: Transform) -> Estimate:

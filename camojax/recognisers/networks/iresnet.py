@@ -44,8 +44,8 @@ class IResNet(Backbone):
     """IResNet, with the keys of InsightFace's checkpoints."""
 
     LANDMARK = "layer1.0.conv1.weight"
-    STEM = ("conv1", "bn1", "prelu")
-    HEAD = ("bn2", "fc", "features")
+    STEM: tuple[str, ...] = ("conv1", "bn1", "prelu")
+    HEAD: tuple[str, ...] = ("bn2", "fc", "features")
     LAST_NORM_IS_AFFINE = True
 
     def __init__(self, checkpoint: Checkpoint, size: str) -> None:

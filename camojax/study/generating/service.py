@@ -81,7 +81,8 @@ class ImageService:
             note(f"Refused: {request.folder.name} ({reason}).")
             return None
         try:
-            picture = base64.b64decode(response.data[0].b64_json, validate=True)  # type: ignore[index,arg-type]
+            # pyrefly: ignore[bad-argument-type, unsupported-operation]
+            picture = base64.b64decode(response.data[0].b64_json, validate=True)
         except (AttributeError, LookupError, TypeError, ValueError):
             picture = b""
         if not picture:
