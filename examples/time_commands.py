@@ -1,6 +1,7 @@
 """Times each command, and its Python call, at two sizes: `python examples/time_commands.py LFW_PHOTOS`.
 
-It starts from an empty cache, so later rows find faces and programs there.
+It starts from an empty cache, so later rows find faces and programs there. Any further arguments name the
+only commands to time.
 """
 
 import contextlib
@@ -81,7 +82,7 @@ JOBS = [  # the command, what grows, the smaller size, and the flags for a size
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     os.environ["CAMOJAX_CACHE"] = f"{scratch}/cache"
-    for command, unit, small, make_flags in JOBS:
+    for command, unit, small, make_flags in [job for job in JOBS if job[0] in sys.argv[2:]] or JOBS:
         figures = []
         for size in (small, 10 * small):
             flags, started = make_flags(size), time.perf_counter()

@@ -70,6 +70,8 @@ def paint_check_sheets(checks: Mapping[str, PaintCheck]) -> Iterator[Image.Image
         marked = np.repeat(check.photo.mean(axis=2, keepdims=True), 3, axis=2).astype(np.uint8)
         marked[check.missing], marked[check.extra] = _MISSING, _EXTRA
         said = "The photo, the plan, and where paint seems missing (orange) or extra (blue). Not mirrored."
+        if not check.is_measured:
+            marked[:], said = 255, "The photo and the plan, to compare by eye. Not mirrored."
         tiles.append((np.hstack([check.photo, check.plan, marked]), [name, said]))
     return (_sheet(tiles[start : start + COLUMNS]) for start in range(0, len(tiles), COLUMNS))
 

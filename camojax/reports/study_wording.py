@@ -42,6 +42,11 @@ def verdict(study: Study) -> Iterator[str]:
             f"In the median photo, about {missing:.0f} % of the planned paint seems missing, and what lies "
             f"elsewhere comes to {extra:.0f} % of it. crops/plan-1.jpg shows where."
         )
+    elif study.shown_beside_plan:
+        yield (
+            "Errors cannot be measured in paint that covers so much of the face. Compare each photo with the "
+            "plan by eye, in crops/plan-1.jpg."
+        )
     elif study.against_plan is not None:
         yield "No photo could be compared with the plan: take one from the front, in which the paint shows."
     scores = [each.photos[s.name] for each in study.scores for s in study.shots if s.pattern in conditions]

@@ -24,6 +24,7 @@ from camojax.types import CROP
 TOLERANCE_MM = 9  # the mesh takes marks for brows or a nose, so it cannot place them more exactly
 LEAST_CONTRAST = 30  # levels between paint and skin, below which a photo cannot tell them apart
 RIM_MM = 12  # at the side of a face, shadow and hair would pass for dark paint
+LEAST_FOUND = 0.5  # of the planned paint, that the check must find missing from an unpainted photo
 MOST_UNPAINTED = 8  # photos that are averaged into the bare face
 
 
@@ -35,6 +36,7 @@ class PaintCheck(NamedTuple):
     planned: Region  # paint that this photo could show
     missing: Region  # planned paint that is absent, thin or of another colour
     extra: Region  # paint where the plan has none
+    is_measured: bool = True  # if not, the last two are empty, and only the pictures can be compared
 
     def shares(self) -> PaintErrors:
         """Measures the missing and the extra paint against the planned paint."""
@@ -67,7 +69,18 @@ class PaintChecker:
 
     def check(self, painted: Crop, unpainted: Sequence[Crop]) -> PaintCheck | None:
         """Returns None if the head is turned too far, or the paint would not show on this skin."""
-        photo, before = self._unwrap(painted), [self._unwrap(crop) for crop in unpainted]
+        meshes = list(map(self._find_mesh, unpainted))
+        before = list(map(self._unwrap, unpainted, meshes))
+        control = self._compare(before[0], before)
+        if not control or control.shares().missing >= LEAST_FOUND:
+            return self._compare(self._unwrap(painted, self._find_mesh(painted)), before)
+        # Paint on the whole face passes for a change of light, and misleads the mesh.
+        if not (check := self._compare(self._unwrap(painted, np.mean(meshes, axis=0)), before)):
+            return None
+        nowhere = np.zeros_like(check.planned)
+        return check._replace(missing=nowhere, extra=nowhere, is_measured=False)
+
+    def _compare(self, photo: _Unwrapped, before: Sequence[_Unwrapped]) -> PaintCheck | None:
         counts = np.sum([each.seen for each in before], axis=0)
         if not (seen := photo.seen & (counts > 0) & mean_skin()).any():
             return None
@@ -92,8 +105,7 @@ class PaintChecker:
         )
         return PaintCheck(taken, wanted, planned, _stray(planned, perhaps), _stray(surely, self._painted))
 
-    def _unwrap(self, crop: Crop) -> _Unwrapped:
-        mesh: Mesh = self._find_mesh(crop)
+    def _unwrap(self, crop: Crop, mesh: Mesh) -> _Unwrapped:
         skin, (uv, triangles) = mesh_mask(mesh, (CROP, CROP)), self._mean_face
         flat = np.column_stack([(uv + REACH) * MASK_SIDE / (2 * REACH) - 0.5, mesh[:, 2]])
         places = wrap_uv(flat, mesh[:, :2], triangles, (MASK_SIDE, MASK_SIDE))

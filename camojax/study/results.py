@@ -49,6 +49,7 @@ class Study:
     seed: int
     simulated: bool = False  # software put the paint on
     against_plan: Mapping[str, PaintErrors] | None = None  # by photo, if the planned pattern was given
+    shown_beside_plan: int = 0  # photos, with those whose errors could not be measured
 
     @property
     def painted(self) -> list[Shot]:

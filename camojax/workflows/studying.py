@@ -58,7 +58,8 @@ def study(
     if checker:
         checks = dict(checker.check_study(scored))
         _write_sheets(claimed(out) / "crops", "plan", paint_check_sheets(checks))
-        scored = replace(scored, against_plan={name: check.shares() for name, check in checks.items()})
+        measured = {name: check.shares() for name, check in checks.items() if check.is_measured}
+        scored = replace(scored, against_plan=measured, shown_beside_plan=len(checks))
     paths = {"faces": faces, "manifest": manifest, "thresholds": thresholds, "detector": detector}
     paths["pattern"] = pattern
     settings = {flag: path and str(path) for flag, path in paths.items()} | {"aligned": aligned}

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 import stat
 from dataclasses import replace
@@ -12,7 +13,7 @@ from camojax.files.writing import write_png
 from camojax.patterns.pictures import REACH, grid
 from camojax.patterns.regions import Regions
 from camojax.patterns.shapes import Shapes
-from camojax.patterns.storage import NamedPattern, write_pattern
+from camojax.patterns.storage import NamedPattern, load_patterns, write_pattern
 from camojax.patterns.zones import MASK_SIDE
 from camojax.scoring.judge import load_judge
 from camojax.scoring.scenes import render_texture
@@ -62,6 +63,26 @@ def test_a_mark_on_the_wrong_cheek_is_shown_where_it_is_and_where_it_should_be(f
     assert np.median([share_of(check.missing, LEFT_CHEEK) for check in wrong]) > 0.5
     assert np.median([share_of(check.extra, RIGHT_CHEEK) for check in wrong]) > 0.5
     assert np.median([share_of(check.missing, FOREHEAD) for check in wrong]) < 0.1
+
+
+def test_a_bare_face_never_passes_for_the_plan(faces):
+    measured = {}
+    for plan in load_patterns("marks,sheer,strokes-5,strokes,chevrons,chevrons-opaque"):
+        checks = [PaintChecker(plan).check(crop, list(faces.crops[:3])) for crop in faces.crops[3:6]]
+        measured[plan.name] = [check.shares().missing for check in checks if check and check.is_measured]
+    assert min(itertools.chain(*measured.values())) > 0.4, measured
+    assert (len(measured["marks"]), len(measured["strokes"])) == (3, 0)
+
+
+def test_a_study_of_strokes_shows_the_plan_and_claims_no_measurement(faces, tmp_path):
+    (tmp_path / "me/none").mkdir(parents=True)
+    for path in faces.paths[:3]:
+        shutil.copy(path, tmp_path / "me/none")
+    write_png(tmp_path / "me/monday/1.png", photograph(faces, 3, marks(FOREHEAD))[0])
+    results = workflows.study(pattern="strokes", faces=tmp_path / "me", models="scout", out=tmp_path / "out")
+    assert results["against_plan"] == {}
+    assert "cannot be measured" in results["verdict"][-2]
+    assert (tmp_path / "out/crops/plan-1.jpg").is_file()
 
 
 def test_paint_that_would_not_show_is_not_judged(faces):
