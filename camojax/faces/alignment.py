@@ -14,6 +14,7 @@ type Transform = Float[np.ndarray, "3 3"]  # affine, on columns (x, y, 1)
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
+MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]  # their order once left and right have changed places
 USUAL_EYE_DISTANCE = 63  # millimetres between an adult's pupils
 
 

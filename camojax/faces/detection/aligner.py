@@ -12,7 +12,16 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from safetensors.numpy import load_file
 
-from camojax.faces.alignment import TEMPLATE, Photo, Transform, fit_transform, move_points, view, warp
+from camojax.faces.alignment import (
+    MIRRORED_LANDMARKS,
+    TEMPLATE,
+    Photo,
+    Transform,
+    fit_transform,
+    move_points,
+    view,
+    warp,
+)
 from camojax.files.locations import CHECKPOINTS
 from camojax.types import CROP, Numbers, Weights
 
@@ -24,7 +33,6 @@ LAYERS = ((4, 4, 40), (3, 2, 64), (3, 1, 64), (3, 2, 96))
 HIDDEN = 96
 PASSES = 3
 MIRROR = np.array([[-1, 0, CROP - 1], [0, 1, 0], [0, 0, 1]], float)
-_MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
 _OFFSETS = TEMPLATE - TEMPLATE.mean(axis=0)
 # How the template moves for each output: across, down, by a change of size and by a turn.
 _MOVES = np.array([[[8, 0]] * 5, [[0, 8]] * 5, 0.2 * _OFFSETS, 0.2 * _OFFSETS[:, ::-1] * [-1, 1]])
@@ -64,7 +72,7 @@ def align_painted(photo: Photo, start: Transform) -> Estimate:
     for _ in range(PASSES):
         pictures = np.array([warp(photo, INPUT @ each @ transform, SIDE) for each in (np.eye(3), MIRROR)])
         (seen, mirrored), errors = jax.device_get(_predict(_load_weights(), pictures))
-        transform = fit_transform((seen + move_points(mirrored, MIRROR)[_MIRRORED_LANDMARKS]) / 2) @ transform
+        transform = fit_transform((seen + move_points(mirrored, MIRROR)[MIRRORED_LANDMARKS]) / 2) @ transform
     return Estimate(transform, float(errors.mean()))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from camojax.faces.alignment import (
+    MIRRORED_LANDMARKS,
     Crop,
     Landmarks,
     Photo,
@@ -217,7 +218,7 @@ def _look_closer(
     again = move_points(landmarks_of(row), np.linalg.inv(close))
     if np.linalg.norm((again - landmarks).mean(axis=0)) > np.ptp(landmarks, axis=0).max() / 2:
         return landmarks, 0.0  # it found a neighbour
-    return again[[1, 0, 2, 4, 3]] if mirrored else again, float(row[14])
+    return again[MIRRORED_LANDMARKS] if mirrored else again, float(row[14])
 
 
 def _distinct(found: Detections) -> Detections:
