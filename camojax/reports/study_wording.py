@@ -54,8 +54,8 @@ def verdict(study: Study) -> Iterator[str]:
         yield "Next, put the paint on a real face, and score photos of it with `camojax study`."
     elif any(score.determined for score in scores):
         yield (
-            "Next, try thicker paint, or a pattern that covers the face, as `camojax sweep --families "
-            "strokes` finds. Do not rely on paint in which a photo is still recognised."
+            "Do not rely on paint in which a photo is still recognised. Next, try a thicker coat. If your "
+            "pattern leaves skin bare, `camojax sweep --families strokes` finds one that covers the face."
         )
     elif any(score.doubt for score in scores):
         yield (

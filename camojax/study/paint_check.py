@@ -71,8 +71,8 @@ class PaintChecker:
         """Returns None if the head is turned too far, or the paint would not show on this skin."""
         meshes = list(map(self._find_mesh, unpainted))
         before = list(map(self._unwrap, unpainted, meshes))
-        control = self._compare(before[0], before)
-        if not control or control.shares().missing >= LEAST_FOUND:
+        controls = filter(None, (self._compare(each, before) for each in before))
+        if (control := next(controls, None)) and control.shares().missing >= LEAST_FOUND:
             return self._compare(self._unwrap(painted, self._find_mesh(painted)), before)
         # Paint on the whole face passes for a change of light, and misleads the mesh.
         if not (check := self._compare(self._unwrap(painted, np.mean(meshes, axis=0)), before)):

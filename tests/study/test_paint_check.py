@@ -74,6 +74,18 @@ def test_a_bare_face_never_passes_for_the_plan(faces):
     assert (len(measured["marks"]), len(measured["strokes"])) == (3, 0)
 
 
+def test_nothing_is_measured_unless_an_unpainted_photo_shows_that_it_can_be(faces, monkeypatch):
+    checker, unpainted = PaintChecker(marks(FOREHEAD)), list(faces.crops[:3])
+    assert checker.check(faces.crops[3], unpainted).is_measured
+    compare = checker._compare
+    monkeypatch.setattr(
+        checker,
+        "_compare",
+        lambda photo, before: None if any(photo is each for each in before) else compare(photo, before),
+    )
+    assert not checker.check(faces.crops[3], unpainted).is_measured
+
+
 def test_a_study_of_strokes_shows_the_plan_and_claims_no_measurement(faces, tmp_path):
     (tmp_path / "me/none").mkdir(parents=True)
     for path in faces.paths[:3]:
