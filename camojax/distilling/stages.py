@@ -45,7 +45,7 @@ def train_student(
     rng, views = np.random.default_rng(seed), 1 + len(mining.STYLES)
     labeller = cast_to_bf16(teacher) if bfloat16_is_faster() else teacher
     validation = label(labeller, _validation_views(split, rng))
-    counts = [math.ceil(share * labels / views / AT_ONCE) * AT_ONCE for share, _ in STAGES]
+    counts = [math.ceil(share * labels / views) for share, _ in STAGES]
     steps = [math.ceil(share * examples / (FACES_A_STEP * views)) for _, share in STAGES]
     optimiser, student = _make_optimiser(sum(steps)), start
     features = validation.targets.shape[-1]
@@ -60,9 +60,9 @@ def train_student(
             for first in range(0, count, AT_ONCE):
                 patterns = take(tried[-1], slice(first, first + AT_ONCE))
                 new = label(labeller, varied_views(split.faces, searched, mining.STYLES, patterns, rng))
-                rows = slice(len(shown) + first, len(shown) + first + AT_ONCE)
+                rows = len(shown) + first + np.arange(len(new.views))
                 data.views[rows], data.targets[rows] = new
-                advance(AT_ONCE)
+                advance(len(rows))
         shown = np.concatenate([shown, np.zeros(count)])
         with progress(f"Stage {number} of {len(STAGES)}, training", length) as advance:
             for _ in range(length):
