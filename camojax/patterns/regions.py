@@ -94,7 +94,9 @@ class Regions(Space):
     def init(self, key: PRNGKeyArray) -> Fields:
         """Draws faint blobs, which gradients soon overrule, in dark and light paints in turn."""
         blobs, tints, order = jax.random.split(key, 3)
-        weights = 0.1 * jax.random.normal(blobs, (self.colours, len(_DOWN), len(_ACROSS)))
+        # A flat draw gives the same numbers, and compiles sooner.
+        noise = jax.random.normal(blobs, (self.colours * len(_DOWN) * len(_ACROSS),))
+        weights = 0.1 * noise.reshape(self.colours, len(_DOWN), len(_ACROSS))
         light = (jnp.arange(self.colours) + jax.random.bernoulli(order, 0.25)) % 2
         shares = 0.6 * light[:, None] + 0.4 * jax.random.uniform(tints, (self.colours, 3))
         return self.project(Fields(weights, self.levels[0] + np.ptp(self.levels) * shares))

@@ -52,6 +52,11 @@ class Space(PatternSpace):
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random"}  # each kind of control, and its name in words
 
     @property
+    def is_mirrored(self) -> bool:
+        """Whether every pattern is the same at -u as at u, so that a search need render only half of it."""
+        return False
+
+    @property
     def mode(self) -> str:
         """The paper's word for whether it keeps to a palette."""
         return "constrained" if self.palette else "unconstrained"
@@ -69,7 +74,9 @@ class Space(PatternSpace):
     def starts(self, rng: np.random.Generator, count: int) -> Params:
         """Returns a batch of patterns to start from."""
         keys = jax.random.split(jax.random.key(rng.integers(2**31)), count)
-        return jax.device_get(jax.jit(jax.vmap(self.init))(keys))
+        # One at a time, `init` compiles sooner than under vmap, and only once for any count.
+        drawn = jax.device_get([_call(self.init, key) for key in keys])
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *drawn)
 
     def between_rounds(self, params: Params) -> Params:
         """Changes a restart's params before the next round, for a projection that JAX cannot do."""

@@ -4,7 +4,7 @@ A stroke is a smooth curve through a few points on the wearer's left half of the
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -15,7 +15,7 @@ from scipy.interpolate import CubicSpline
 
 from camojax.console import counted
 from camojax.errors import InputError, did_you_mean
-from camojax.ops.painting import straight_through
+from camojax.ops.painting import in_memory, straight_through
 from camojax.patterns.arguments import set_fields, to_number, to_palette, to_zones
 from camojax.patterns.colours import DARK, LIGHT, LUMA, PIGMENT_RANGE, nearest_paints
 from camojax.patterns.palettes import Palette, load_palette, parse_hex, to_hex
@@ -101,6 +101,10 @@ class Strokes(Space):
         """Whether the base is light and a dark paint is left for the strokes, which is what protects."""
         base = self.base_colour
         return base is not None and base @ LUMA >= LIGHT and min(self._stroke_paints @ LUMA) < DARK
+
+    @property
+    def is_mirrored(self) -> bool:
+        return np.array_equal(self.zones.bare, self.zones.bare[:, ::-1])
 
     def init(self, key: PRNGKeyArray) -> StrokePattern:
         """Evenly spaced chevrons that point up or down, in the paint that contrasts most with the base."""
@@ -260,7 +264,9 @@ def _depth(points: Numbers, widths: Numbers, u: Field, v: Field) -> Field:
     # Only the deepest piece has a gradient, so it is found first. Its number rides in the low bits of a
     # whole-number depth, because a maximum is several times faster on a CPU than an argmax.
     ranks = (64 * inside(*pieces[..., None])).astype(int) * 1024 + jnp.arange(pieces.shape[1])[:, None]
-    return inside(*pieces[:, None, ranks.max(axis=0) & 1023])[0]
+    # Maxima of whole rows fuse with the work before them, where a reduction would have all the ranks stored.
+    by_stroke = in_memory(reduce(jnp.maximum, jnp.unstack(ranks.reshape(len(points), -1, len(u)), axis=1)))
+    return inside(*pieces[:, None, in_memory(reduce(jnp.maximum, by_stroke)) & 1023])[0]
 
 
 @cache

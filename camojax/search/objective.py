@@ -68,16 +68,22 @@ class Objective:
     loss: MarginLoss
     focus: float  # 0 weighs all faces alike, and more favours the faces and models that still match
     margin_offset: float
+    mirrored: bool  # whether half of the texture is rendered, and the other half copied from it
 
     @staticmethod
     def of(space: Space, loss: MarginLoss, focus: float) -> "Objective":
         """Returns the objective for the patterns of a space."""
-        return Objective(space.render, not space.is_cheap, loss, focus, space.margin_offset)
+        return Objective(
+            space.render, not space.is_cheap, loss, focus, space.margin_offset, space.is_mirrored
+        )
 
     def prepare(self, params: Params) -> Rendered:
         """Does the part of painting that all faces share."""
-        u, v = map(jnp.asarray, grid(TEXTURE_SIDE, REACH))
-        return Rendered(params, self.render(params, u, v, 1 / CROP) if self.textured else None)
+        if not self.textured:
+            return Rendered(params, None)
+        u, v = (jnp.asarray(w[:, self.mirrored * TEXTURE_SIDE // 2 :]) for w in grid(TEXTURE_SIDE, REACH))
+        texture = self.render(params, u, v, 1 / CROP)
+        return Rendered(params, jnp.hstack([texture[:, ::-1], texture]) if self.mirrored else texture)
 
     def paint(self, rendered: Rendered, sample: Samples) -> Float[Array, "112 112 3"]:
         """Paints one pattern on one face."""

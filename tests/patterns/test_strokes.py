@@ -1,6 +1,7 @@
 """Strokes: what is searched can be painted by hand and worn, and is what was saved."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,8 @@ from camojax.patterns.pictures import REACH, SIDE, grid
 from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.patterns.strokes import CROP_MM
 from camojax.patterns.zones import MASK_SIDE, Zones, mean_skin
+from camojax.search.losses import mean_margin
+from camojax.search.objective import TEXTURE_SIDE, Objective
 from camojax.sweep.config import SweepFlags
 from tests.tiny_search import tiny_recogniser
 
@@ -45,6 +48,30 @@ def test_strokes_are_the_splines_that_opencv_draws_on_both_sides(seed):
     assert (rgba[..., 3] == 1).all()
     np.testing.assert_allclose(np.median(rgba[ink, :3], axis=0), BLACK, atol=0.01)
     np.testing.assert_allclose(rgba[0, 0, :3], WHITE, atol=0.01)
+
+
+def test_half_a_texture_gives_the_whole_one_and_its_gradient():
+    params, half = SPACE.finalise(wild(SPACE, 0)), Objective.of(SPACE, mean_margin, 0)
+    weights = np.random.default_rng(0).normal(size=(TEXTURE_SIDE, TEXTURE_SIDE, 4)).astype("f")
+
+    def rendered(objective):
+        texture, pullback = jax.vjp(lambda params: objective.prepare(params).texture, params)
+        return texture, *pullback(weights)[0]
+
+    assert half.mirrored
+    ours, whole = (
+        jax.jit(rendered, static_argnums=0)(each) for each in (half, replace(half, mirrored=False))
+    )
+    for mine, wanted in zip(ours, whole, strict=True):
+        np.testing.assert_allclose(mine, wanted, atol=1e-3 * abs(wanted).max())
+
+
+def test_strokes_are_not_mirrored_onto_a_zone_that_is_bare_on_one_side():
+    picture = np.zeros((112, 112), np.uint8)
+    picture[60:80, 20:40] = 255
+    space = Strokes(5, zones=Zones().with_picture(picture))
+    texture = jax.jit(Objective.of(space, mean_margin, 0).prepare)(SPACE.finalise(wild(SPACE, 0))).texture
+    assert (texture[84, 44, 3], texture[84, -45, 3]) == (0, 1)
 
 
 @pytest.mark.parametrize("space", [SPACE, Strokes(3, "none", zones=["nose", "cheeks", "chin"])])
