@@ -14,18 +14,18 @@ def pattern(offsets):
 
 
 @jax.jit
-def generation(problem, state, key):
-    ask, sample, tell = jax.random.split(key, 3)
-    population, state = strategy.ask(ask, state, strategy.default_params)
-    batch, loss_fn = problem.sample(sample, 4), problem.loss(space)
-    losses, _ = jax.vmap(lambda offsets: loss_fn(pattern(offsets), batch, problem.weights))(population)
-    return strategy.tell(tell, population, losses, state, strategy.default_params)[0], losses.mean()
+def losses_of(problem, population, key):
+    batch, loss_fn = problem.sample(key, 4), problem.loss(space)
+    return jax.vmap(lambda offsets: loss_fn(pattern(offsets), batch, problem.weights)[0])(population)
 
 
 origin = {name: 0 * getattr(start, name) for name in units}
 strategy = CMA_ES(population_size=12, solution=origin)
 state = strategy.init(jax.random.key(1), origin, strategy.default_params)
 for key in jax.random.split(jax.random.key(2), 20):
-    state, loss = generation(problem, state, key)
-    print(f"mean loss {loss:.3f}")
+    ask, sample, tell = jax.random.split(key, 3)
+    population, state = strategy.ask(ask, state, strategy.default_params)
+    losses = losses_of(problem, population, sample)
+    state, _ = strategy.tell(tell, population, losses, state, strategy.default_params)
+    print(f"mean loss {losses.mean():.3f}")
 print("Still recognised:", problem.judge(space, pattern(strategy.get_mean(state))))

@@ -37,7 +37,9 @@ def init(key: PRNGKeyArray, space: PatternSpace, optimiser: optax.GradientTransf
 
 def init_from(params: Params, optimiser: optax.GradientTransformation) -> SearchState:
     """Returns the `SearchState` of a new restart, at a given pattern."""
-    return SearchState(params, optimiser.init(trainable(params)), jnp.int32(0))
+    state = SearchState(params, optimiser.init(trainable(params)), jnp.int32(0))
+    # A step makes weak types strong, and would then be compiled again, with all its models.
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)
 
 
 def step(

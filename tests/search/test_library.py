@@ -70,6 +70,16 @@ def test_steps_under_jit_and_vmap_lower_the_loss_and_keep_to_the_space(optimiser
     assert states.params["level"].tolist() == [30] * 3
 
 
+@pytest.mark.parametrize("optimiser", [optax.adam(0.01), optax.lbfgs()])
+def test_a_step_keeps_the_types_of_a_new_state_so_that_it_compiles_once(optimiser):
+    space = Dot()
+    space.init = lambda key: {"at": jnp.full(2, 0.1), "level": 30}
+    state = search.init(jax.random.key(0), space, optimiser)
+    step = partial(search.step, loss_fn=lambda p, *_: p["at"].sum(), space=space, optimiser=optimiser)
+    after, _ = jax.eval_shape(step, state, None, None)
+    assert jax.tree.map(jax.typeof, after) == jax.tree.map(jax.typeof, state)
+
+
 def test_a_nan_moves_nothing():
     space, optimiser = Dot(), optax.adam(0.1)
     state = search.init(jax.random.key(0), space, optimiser)
