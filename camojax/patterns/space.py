@@ -48,13 +48,9 @@ class Space(PatternSpace):
     preconditioner: optax.GradientTransformation = optax.scale_by_adam()  # the default optimiser's direction
     default_opacity: float = DEFAULT_OPACITY  # of a sweep that is given none
     is_cheap = False  # whether to render at each pixel of each face, and not once to a texture
+    is_mirrored = False  # whether the left always mirrors the right, so that only half need be rendered
     margin_offset = 0.0  # added to margins before `focus`, so that faces just below the threshold still count
     CONTROLS: ClassVar[dict[str, str]] = {"random": "random"}  # each kind of control, and its name in words
-
-    @property
-    def is_mirrored(self) -> bool:
-        """Whether every pattern is the same at -u as at u, so that a search need render only half of it."""
-        return False
 
     @property
     def mode(self) -> str:

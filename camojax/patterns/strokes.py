@@ -103,6 +103,7 @@ class Strokes(Space):
         return base is not None and base @ LUMA >= LIGHT and min(self._stroke_paints @ LUMA) < DARK
 
     @property
+    # pyrefly: ignore[bad-override]
     def is_mirrored(self) -> bool:
         return np.array_equal(self.zones.bare, self.zones.bare[:, ::-1])
 
