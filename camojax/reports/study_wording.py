@@ -18,6 +18,7 @@ DOUBTS = {
     Doubt.NO_FACE: NO_FACE,
     Doubt.BYSTANDER: "the face found may be a bystander's (crop the photo about the wearer)",
     Doubt.UNLOCATED: "the eyes and mouth could not be placed (take the photo from the front, in even light)",
+    Doubt.TOO_CLOSE: "it is too close to a match to call (take more photos)",
     Doubt.NO_ANCHOR: "no unpainted photo to compare with",
     Doubt.UNSURE_ANCHOR: "the unpainted photos may not show the wearer (add one of them alone)",
     Doubt.STRAY: "it does not match this person's other unpainted photos",
@@ -69,7 +70,7 @@ def verdict(study: Study) -> Iterator[str]:
 def _pattern_verdict(name: str, condition: Condition) -> str:
     model = most_recognising(condition.determined)
     most = ", the most of any model here" if len(condition.determined) > 1 else ""
-    doubts = {"near misses": condition.near_misses, "photos that could not be scored": condition.cannot_tell}
+    doubts = {"near misses": condition.near_misses, "photos that are in doubt": condition.cannot_tell}
     counted = " and ".join(f"{kind} ({counts[model]})" for kind, counts in doubts.items() if counts[model])
     return (
         f"With the paint '{name}' and a determined operator, "

@@ -25,6 +25,7 @@ from camojax.study.manifest import UNPAINTED, Shot, group
 from camojax.types import CROP, Crops, Indices
 
 STANDARD_TRIES = 2  # the detector's alignment, and the estimate of the bare face's
+TOO_CLOSE = 1.12  # like `NEAR_MISS`, but it also allows for the aligner's error
 MOST_PROBES, MOST_STRANGERS = 256, 2000  # photos on which the determined operator fits its threshold
 
 
@@ -42,7 +43,7 @@ class Match(NamedTuple):
 
 
 class PhotoScore(NamedTuple):
-    """What one model made of one photo. It has either a match or a doubt."""
+    """What one model made of one photo. It has no match if the wearer's face could not be scored."""
 
     match: Match | None = None
     doubt: Doubt | None = None
@@ -194,6 +195,8 @@ class StudyPhotos:
         if painted and 1 - closest.similarity < NEAR_MISS * (1 - model.threshold):
             return PhotoScore(closest, determined=True, near_miss=True)
         doubt = doubt or self._anchor_doubt(shot, recurs)
+        if painted and not doubt and 1 - closest.similarity < TOO_CLOSE * (1 - model.threshold):
+            return PhotoScore(closest, Doubt.TOO_CLOSE)
         return PhotoScore(doubt=doubt) if doubt else PhotoScore(matches[0])
 
     def _anchor_doubt(self, shot: Shot, recurs: dict[str, Bool[np.ndarray, " _faces"]]) -> Doubt | None:

@@ -28,7 +28,8 @@ class PaintErrors(NamedTuple):
 class Condition:
     """How some photos fared, such as all those of one pattern. The dictionaries are by model.
 
-    A painted photo that could not be scored counts as recognised. One without paint is in no rate.
+    A painted photo that could not be scored counts as recognised. One without paint is in no rate. A photo
+    that is too close to call counts as recognised by the determined operator.
     """
 
     photos: int  # that every model could score
@@ -88,12 +89,12 @@ class Study:
         lost, rates, determined, near_misses, cannot_tell = np.zeros(len(shots), bool), {}, {}, {}, {}
         for each in self.scores:
             name, scores = each.model.name, [each.photos[shot.name] for shot in shots]
-            doubted = np.array([score.doubt is not None for score in scores])
-            outcomes = doubted[None] | np.transpose([(score.standard, score.determined) for score in scores])
-            if (kept := ~doubted | painted).any():
+            unscored, doubted = np.transpose([(s.match is None, s.doubt is not None) for s in scores])
+            outcomes = np.transpose([(s.standard, s.determined) for s in scores]) | [unscored, doubted]
+            if (kept := ~unscored | painted).any():
                 rates[name], determined[name] = (estimate_rate(row[kept], people[kept]) for row in outcomes)
             near_misses[name], cannot_tell[name] = sum(s.near_miss for s in scores), int(doubted.sum())
-            lost |= doubted
+            lost |= unscored
         return Condition(int(np.sum(~lost)), int(lost.sum()), rates, determined, near_misses, cannot_tell)
 
 

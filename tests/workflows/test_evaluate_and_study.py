@@ -181,7 +181,7 @@ def test_one_person_reads_each_outcome_and_a_lost_face_is_not_protected(assets, 
     red = results["conditions"]["red"]
     assert (red["photos"], red["lost"], red["rates"]["opencv-sface"]["rate"]) == (1, 2, 1)
     assert "3 of 3 photos count as recognised" in results["verdict"][0]
-    assert "photos that could not be scored (2)" in results["verdict"][0]
+    assert "photos that are in doubt (2)" in results["verdict"][0]
     assert "cut.jpg" in results["warnings"][0]
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
     assert "still recognised" in lines["red/1.png"]

@@ -6,6 +6,7 @@ import shutil
 import stat
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from PIL import Image
 
 from camojax.faces.alignment import TEMPLATE, drift, move_points, rotate, view, warp
 from camojax.faces.detection.aligner import align_painted
-from camojax.faces.detection.candidates import FACE_ERROR, FaceFinder
+from camojax.faces.detection.candidates import FACE_ERROR, FaceFinder, _locate
 from camojax.faces.loading import load_faces
 from camojax.faces.photos import read_photo
 from camojax.faces.portraits import vary_portraits
@@ -23,6 +24,7 @@ from camojax.files.writing import write_png
 from camojax.patterns.storage import load_patterns
 from camojax.recognisers.loading import load_recogniser
 from camojax.scoring.judge import load_judge
+from camojax.scoring.operators import alignments_around
 from camojax.scoring.scenes import render_texture
 from camojax.workflows import study
 from tests.painted_photos import Painter, albums
@@ -130,6 +132,9 @@ def test_a_near_miss_counts_as_recognised_and_shows_its_number(tmp_path, capsys)
     assert re.search(rf"still recognised \(a near miss\) +{similarity:.3f}", capsys.readouterr().out)
     assert far["rates"]["toy"] == {"painted": 0, "determined": 0}
     assert near["verdict"][-1] != far["verdict"][-1]
+    close, score = scored(1 - (1 - similarity) / 1.105)
+    assert score["outcome"].startswith("cannot tell: it is too close")
+    assert close["rates"]["toy"] == {"painted": 0, "determined": 1}
 
 
 def test_with_enough_strangers_the_determined_threshold_is_raised(tmp_path):
@@ -156,6 +161,37 @@ def test_a_face_in_strokes_is_aligned_as_when_bare_or_doubted(painter, judged, t
     assert len(errors) >= 2 * people
     assert np.median(errors) < 3
     assert np.percentile(errors, 90) < 5
+
+
+def test_a_nose_and_mouth_are_not_taken_for_the_whole_face(judged):
+    for photo, bare, _ in judged(10, "strokes"):
+        face, _, is_sure = _locate(photo, view(28, 50, 2) @ bare)
+        assert not is_sure or drift(face.bare, bare) < 10
+
+
+@pytest.mark.slow
+def test_a_study_is_no_kinder_than_the_alignments_about_the_true_one(data, sface, painter, tmp_path):
+    people = albums(data, 2, folds=[8])
+    bare = lay_out(tmp_path / "bare", {f"{number}.jpg": paths[-1] for number, paths in enumerate(people)})
+    judge, photos, tries = load_judge(load_faces(bare), 1), {}, {}
+    for named in load_patterns("marks,strokes,strokes-12"):
+        texture = render_texture(named.overlay)
+        for index, file in enumerate(judge.faces.names):
+            person = Path(file).stem
+            photos[f"{person}/none/0.jpg"] = anchor = people[int(person)][0]
+            photos[name := f"{person}/{named.name}/0.png"] = judge.photograph(index, texture, named.opacity)
+            tries[name] = alignments_around(judge.scene(index).transform), anchor
+    results = study(faces=lay_out(tmp_path / "faces", photos), models=[sface], out=tmp_path / "out")
+    said = {each["photo"]: each["scores"][MODEL]["outcome"].partition(":")[0] for each in results["photos"]}
+    wrong = [
+        name
+        for name, (transforms, anchor) in tries.items()
+        if said[name] == "not recognised"
+        and any(matches(sface, painter, warp(photos[name], each), [anchor]) for each in transforms)
+    ]
+    counts = Counter(said.values())
+    print(f"{counts}, at {results['thresholds']}. Not recognised, but matching when truly aligned: {wrong}")
+    assert len(wrong) <= 0.01 * counts["not recognised"] > 0
 
 
 def test_the_aligner_is_unsure_of_a_picture_without_a_face():

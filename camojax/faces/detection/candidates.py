@@ -41,20 +41,22 @@ FAINT_SCORE = 0.02  # At this score, YuNet still sees a trace of nearly every pa
 LIKELY_SCORE = 0.3  # A trace this strong may be the wearer, wherever it is.
 MOST_TRACES = 4
 SAME_FACE, SAME_HEAD = 40, 60  # crop pixels from the middle of a face
-STARTS = (0, 10, -10)  # crop pixels down from the detector's alignment, which takes brow paint for eyes
+# Changes to the detector's alignment, which may take brow paint for eyes, or a nose and mouth for a face.
+STARTS = (view(0, 0, 1), view(0, 10, 1), view(0, -10, 1), view(-45, -64, 0.55))
 MAX_SPREAD = 2  # crop pixels between the aligner's results from two of those starts
 MAX_MOVE = 30  # crop pixels from the detector's alignment to the aligner's
 # The aligner expects an error of about 2 crop pixels on a painted face, and of over 5 on background.
-SURE_ERROR, FACE_ERROR = 2.5, 5
+SURE_ERROR, FACE_ERROR = 2.4, 5
 
 
 class Doubt(Enum):
-    """Why the wearer's face could not be scored in a photo."""
+    """Why a photo that does not match cannot be called "not recognised"."""
 
     UNREADABLE = auto()
     NO_FACE = auto()
     BYSTANDER = auto()
     UNLOCATED = auto()
+    TOO_CLOSE = auto()
     NO_ANCHOR = auto()
     UNSURE_ANCHOR = auto()
     STRAY = auto()
@@ -141,11 +143,14 @@ class FaceFinder:
 
 def _locate(photo: Photo, detected: Transform) -> _Located:
     """Runs the aligner from several starts, and takes the result that it is surest of."""
-    ends = [align_painted(photo, view(0, down, 1) @ detected) for down in STARTS]
+    ends = [align_painted(photo, start @ detected) for start in STARTS]
     best, *others = sorted(ends, key=lambda end: end.error)
-    has_settled = min(drift(best.transform, other.transform) for other in others) < MAX_SPREAD
+    # The lowest of several expected errors is too hopeful, so a second result must agree and be sure too.
+    agrees = any(
+        drift(best.transform, end.transform) < MAX_SPREAD and end.error < SURE_ERROR for end in others
+    )
     # Further from the detection, it may have moved on to a neighbour's face.
-    is_sure = has_settled and best.error < SURE_ERROR and drift(best.transform, detected) < MAX_MOVE
+    is_sure = agrees and drift(best.transform, detected) < MAX_MOVE
     return _Located(Candidate(detected, best.transform), best.error < FACE_ERROR, is_sure)
 
 
