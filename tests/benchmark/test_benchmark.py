@@ -184,6 +184,7 @@ def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, warm, tmp
     assert (baseline["cold"]["median"] == 32 / 50) != run_baseline
 
 
+@pytest.mark.slow
 def test_the_judged_race_and_transfer_on_two_models(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setitem(SCHEDULES, "paper", Schedule((Round(1, 2, 4, 0.1),), "paper"))

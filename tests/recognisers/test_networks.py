@@ -55,7 +55,10 @@ def error_against(record, name, folder):
     return relative_error(found, np.array(record["embeddings"]))
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+# ir100 only repeats the blocks of ir50 more often.
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "ir100")) for name in PUBLISHED]
+)
 def test_a_network_reproduces_its_publishers_embeddings(name, data, tmp_path):
     record = json.loads((data / "architectures" / f"{PUBLISHED[name]}.json").read_text())
     assert error_against(record, name, tmp_path) < 1e-4

@@ -30,7 +30,7 @@ def first_steps(chunk):
 
 def traffic(chunk):
     """Lists the collectives of a round, and all that the host does in it besides its readings."""
-    real, found = devices.Devices.program, []
+    real, found, known = devices.Devices.program, [], {}
 
     def collectives(compiled):
         return re.findall(r"\b(all-\w[\w-]*|collective-\w+|reduce-scatter|send|recv)\(", compiled.as_text())
@@ -38,7 +38,10 @@ def traffic(chunk):
     def watched(self, *settings):
         def call(*arguments):
             assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments))
-            found.extend(collectives(program.lower(*arguments).compile()))
+            key = program, *map(jax.typeof, jax.tree.leaves(arguments))
+            if key not in known:
+                known[key] = collectives(program.lower(*arguments).compile())
+            found.extend(known[key])
             calls.append(program.__name__)
             results = program(*arguments)
             donated = [arguments[place] for place in settings[0].donated]
