@@ -1,7 +1,7 @@
 """Channels-last layers, lowered for a fast input gradient. Converted graphs and Flax networks share them.
 
 A kernel's type sets the precision of its products. A layer's result has its input's type: float32, except
-between the layers of a converted graph on an accelerator.
+between the layers of a bfloat16 network on an accelerator.
 """
 
 import math

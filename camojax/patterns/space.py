@@ -71,8 +71,7 @@ class Space(PatternSpace):
         """Returns a batch of patterns to start from."""
         keys = jax.random.split(jax.random.key(rng.integers(2**31)), count)
         # One at a time, `init` compiles sooner than under vmap, and only once for any count.
-        drawn = jax.device_get([_call(self.init, key) for key in keys])
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *drawn)
+        return stack(jax.device_get([_call(self.init, key) for key in keys]))
 
     def between_rounds(self, params: Params) -> Params:
         """Changes a restart's params before the next round, for a projection that JAX cannot do."""
@@ -136,6 +135,7 @@ class _UserSpace(Space):
                 value = getattr(space, member)
                 setattr(self, member, partial(value) if callable(value) else value)
         self.render = avoiding(self.render, zones)
+        self.is_mirrored = self.is_mirrored and zones.is_symmetric
 
 
 def as_space(space: PatternSpace, zones: Zones = Zones()) -> Space:
@@ -182,6 +182,11 @@ def take(tree: Any, index: Any) -> Any:
 def concatenate(batches: Sequence[Any]) -> Any:
     """Joins batches of the same structure."""
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *batches)
+
+
+def stack(patterns: Sequence[Params]) -> Params:
+    """Joins patterns into a batch."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *patterns)
 
 
 def unstack(batch: Params) -> list[Params]:

@@ -105,7 +105,7 @@ class Strokes(Space):
     @property
     # pyrefly: ignore[bad-override]
     def is_mirrored(self) -> bool:
-        return np.array_equal(self.zones.bare, self.zones.bare[:, ::-1])
+        return type(self).render is Strokes.render and self.zones.is_symmetric
 
     def init(self, key: PRNGKeyArray) -> StrokePattern:
         """Evenly spaced chevrons that point up or down, in the paint that contrasts most with the base."""

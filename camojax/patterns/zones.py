@@ -54,6 +54,11 @@ class Zones:
             parts.append(picture[rows, columns] > 127)
         return np.any([np.zeros_like(x, bool), *parts], axis=0)
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the same parts stay bare on the left and on the right."""
+        return np.array_equal(self.bare, self.bare[:, ::-1])
+
     def with_picture(self, picture: UInt8[np.ndarray, "side side"]) -> "Zones":
         """Adds the zones that are white in a picture over the crop's frame."""
         pictures = [picture, *([decode_picture(self.picture, "L")] if self.picture else [])]

@@ -11,9 +11,10 @@ from camojax.calibration.models import CalibratedModel
 from camojax.console import note
 from camojax.errors import InputError
 from camojax.faces.collection import Split
+from camojax.patterns.space import stack
 from camojax.patterns.storage import NamedPattern
 from camojax.personal.folds import Fold
-from camojax.personal.starts import Start, fit_starts, published_patterns, random_starts, stack
+from camojax.personal.starts import Start, fit_starts, published_patterns, random_starts
 from camojax.personal.tasks import make_personal_task
 from camojax.runtime.populations import StepReport, standings
 from camojax.runtime.run_folder import RunFolder
@@ -78,7 +79,8 @@ class Searches:
                     random_starts(space, fitted, [config.seed, number], len(fitted)) if number else fitted
                 )
                 earlier = [named.overlay for named in variants]
-                task = make_personal_task(config, used, scorer, photos, stack(starts), earlier)
+                batch = stack([start.params for start in starts])
+                task = make_personal_task(config, used, scorer, photos, batch, earlier)
                 named = self._search(task, starts, used, split)
                 variants.append(replace(named, name=f"{number + 1:0{len(str(count))}}-personal"))
         return found

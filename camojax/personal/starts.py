@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -59,11 +58,6 @@ def random_starts(space: Space, like: Sequence[Start], seed: int | list[int], co
     """Returns the space's own random starts, in the paints of the first of `like` if there is one."""
     drawn = unstack(space.starts(np.random.default_rng(seed), count)) if count > 0 else []
     return [Start(each._replace(colours=like[0].params.colours) if like else each) for each in drawn]
-
-
-def stack(starts: Sequence[Start]) -> Params:
-    """Returns the starts as one batch."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *(start.params for start in starts))
 
 
 def fit_published(space: Space, published: Sequence[NamedPattern], opacity: float) -> dict[str, NamedPattern]:

@@ -9,6 +9,7 @@ from camojax import load_recogniser
 from camojax.convert.model import convert
 from camojax.faces.portraits import vary_portraits
 from camojax.ops.platforms import lowering_for
+from camojax.recognisers.loading import made_up_recogniser
 from camojax.recognisers.recogniser import cast_to_bf16
 from tests.graphs import make_model
 
@@ -78,7 +79,17 @@ def test_maps_are_bfloat16_only_on_an_accelerator_and_give_nearly_the_same():
 @pytest.mark.parametrize("name", ["opencv-sface", "edgeface_xs", "mobilefacenet", "dlib"])
 def test_trained_models_keep_their_cosines_and_gradients(name, data, assets):
     model = load_recogniser(name if name == "opencv-sface" else data / "models" / f"{name}.onnx")
-    faces = vary_portraits(count=4).crops[:4].astype(np.float32)
+    require_close_in_bfloat16(model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ir18", "facenet-casia", "swinface", "transface", "edgeface-xxs"])
+def test_our_own_networks_keep_their_cosines_and_gradients(name):
+    require_close_in_bfloat16(made_up_recogniser(name))
+
+
+def require_close_in_bfloat16(model):
+    name, faces = model.name, vary_portraits(count=4).crops[:4].astype(np.float32)
     direction = np.random.default_rng(0).normal(size=jax.eval_shape(model, faces).shape).astype(np.float32)
     (exact, exact_gradient), (y, gradient) = (
         value_and_gradient(model.network, each.weights, faces, direction, "gpu")

@@ -12,6 +12,7 @@ from scipy.interpolate import CubicSpline
 
 from camojax import InputError, Strokes, load_patterns, load_restarts, workflows
 from camojax.patterns.pictures import REACH, SIDE, grid
+from camojax.patterns.space import as_space
 from camojax.patterns.storage import NamedPattern, write_pattern
 from camojax.patterns.strokes import CROP_MM
 from camojax.patterns.zones import MASK_SIDE, Zones, mean_skin
@@ -72,6 +73,16 @@ def test_strokes_are_not_mirrored_onto_a_zone_that_is_bare_on_one_side():
     space = Strokes(5, zones=Zones().with_picture(picture))
     texture = jax.jit(Objective.of(space, mean_margin, 0).prepare)(SPACE.finalise(wild(SPACE, 0))).texture
     assert (texture[84, 44, 3], texture[84, -45, 3]) == (0, 1)
+    assert not as_space(SPACE, space.zones).is_mirrored
+    assert as_space(SPACE, Zones(("glasses",))).is_mirrored
+
+
+def test_a_subclass_that_renders_in_its_own_way_is_not_taken_to_be_mirrored():
+    class Shifted(Strokes):
+        def render(self, params, u, v, edge):
+            return super().render(params, u + 0.1, v, edge)
+
+    assert not Objective.of(Shifted(5), mean_margin, 0).mirrored
 
 
 @pytest.mark.parametrize("space", [SPACE, Strokes(3, "none", zones=["nose", "cheeks", "chin"])])

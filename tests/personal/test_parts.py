@@ -8,13 +8,14 @@ from camojax.calibration.models import CalibratedModel
 from camojax.faces.collection import Pairs
 from camojax.patterns.palettes import load_palette
 from camojax.patterns.regions import Regions
+from camojax.patterns.space import stack
 from camojax.patterns.storage import NamedPattern
 from camojax.patterns.strokes import StrokePattern, Strokes
 from camojax.patterns.zones import Zones
 from camojax.personal.folds import choose, make_folds
 from camojax.personal.preset import as_personal
 from camojax.personal.results import Answer, Recognised
-from camojax.personal.starts import fit_published, fit_starts, stack
+from camojax.personal.starts import fit_published, fit_starts
 from camojax.personal.tasks import make_personal_task
 from camojax.personal.validation import CrossValidation
 from camojax.personal.views import VIEWS, augment
@@ -40,7 +41,7 @@ def calibrated(seed, of=None):
 
 def make_task(marks, models, photos=3, earlier=()):
     settings = replace(SweepFlags(preset="personal", families="regions").resolve(), spaces=(SPACE,))
-    starts, scorer = stack(fit_starts(SPACE, [marks], 1)), FlatScorer(models[0].faces)
+    starts, scorer = stack([fit_starts(SPACE, [marks], 1)[0].params]), FlatScorer(models[0].faces)
     return make_personal_task(settings, models, scorer, np.arange(photos), starts, earlier)
 
 
@@ -78,7 +79,7 @@ def test_strokes_start_from_the_published_ones_in_the_persons_paints(marks):
     starts = fit_starts(space, published, 3)
     assert [start.source for start in starts] == [published[2], None, None]
     np.testing.assert_allclose(starts[0].params.points, published[2].pattern.points, atol=0.005)
-    assert (stack(starts).colours == [48, 32, 32]).all()
+    assert all((start.params.colours == [48, 32, 32]).all() for start in starts)
 
 
 @pytest.mark.parametrize(("photos", "models"), [(6, 2), (8, 4), (12, 3)])

@@ -11,9 +11,11 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from camojax.ops import kernels
+from camojax.ops.platforms import lowering_for
 from camojax.recognisers.loading import load_recogniser, made_up_recogniser
 from camojax.recognisers.networks import layers, transformers
 from camojax.recognisers.networks.layers import Checkpoint
+from camojax.recognisers.recogniser import cast_to_bf16
 from tests.recognisers import seeded
 
 FROM_TIMM = json.loads(Path(__file__).with_name("edgeface.json").read_text())
@@ -97,12 +99,13 @@ def test_transface_takes_its_size_from_the_shapes(width, depth, size):
 
 
 @pytest.mark.parametrize("name", ["ir18", "facenet-casia", "swinface", "transface", "edgeface-s"])
-def test_exactly_the_weights_of_products_are_called_kernel(name, monkeypatch):
-    recogniser, multiplied = made_up_recogniser(name), []
+def test_products_take_exactly_the_kernels_and_on_a_gpu_take_bfloat16_maps(name, monkeypatch):
+    recogniser, multiplied, types = made_up_recogniser(name), [], set()
 
     def spy(layer):
         def spied(x, kernel, *rest, **options):
             multiplied.append(kernel)
+            types.add(("vectors" if x.ndim == 2 else "maps", x.dtype.name))
             return layer(x, kernel, *rest, **options)
 
         return spied
@@ -116,7 +119,9 @@ def test_exactly_the_weights_of_products_are_called_kernel(name, monkeypatch):
     monkeypatch.setattr(layers, "_apply", lambda block, x: block(x))
     monkeypatch.setattr(kernels, "conv", spy(kernels.conv))
     monkeypatch.setattr(kernels, "dense", spy(kernels.dense))
-    jax.eval_shape(find_kernels, recogniser.weights, np.zeros((1, 112, 112, 3), np.float32))
+    with lowering_for("gpu"):
+        jax.eval_shape(find_kernels, cast_to_bf16(recogniser).weights, np.zeros((1, 112, 112, 3), np.float32))
+    assert types == {("maps", "bfloat16"), ("vectors", "float32")}
     assert {(type(leaf), leaf.dtype.name) for leaf in jax.tree.leaves(recogniser.weights)} == {
         (np.ndarray, "float32")
     }

@@ -21,6 +21,7 @@ from camojax.recognisers.networks.layers import (
     Linear,
     Mlp,
     per_channel,
+    widened,
 )
 
 EPSILON = 1e-6
@@ -109,7 +110,8 @@ class ChannelAttentionBlock(nnx.Module):
         tokens, heads = x.shape[1] ** 2, len(self.temperature)
         qkv = self.qkv(normalise(mixed, EPSILON)).reshape(len(x), tokens, 3, heads, -1)
         queries, keys, values = qkv.transpose(2, 0, 3, 4, 1)
-        shares = jax.nn.softmax(_unit(queries) @ _unit(keys).swapaxes(-1, -2) * self.temperature[None])
+        cosines = _unit(widened(queries)) @ _unit(widened(keys)).swapaxes(-1, -2)
+        shares = jax.nn.softmax(cosines * self.temperature[None]).astype(x.dtype)
         return x + self.mlp(mixed + self.project((shares @ values).transpose(0, 3, 1, 2).reshape(x.shape)))
 
 
@@ -144,4 +146,4 @@ class EdgeFace(Backbone):
         self.head = Dense(head.after(checkpoint.affine("head.norm", widths[-1])))
 
     def __call__(self, x: Float[Array, "n 112 112 3"]) -> Float[Array, "n 512"]:
-        return self.head(normalise(self.blocks(x).mean(axis=(1, 2)), EPSILON))
+        return self.head(normalise(widened(self.blocks(x)).mean(axis=(1, 2)), EPSILON))

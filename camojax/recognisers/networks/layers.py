@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from camojax.convert.canonicalise import batch_norm_affine
 from camojax.ops import kernels
+from camojax.ops.platforms import on_cpu
 from camojax.ops.windows import Maps
 from camojax.types import CROP
 
@@ -120,7 +121,12 @@ class Backbone(nnx.Module):
 def per_channel(
     values: Float[Array, "..."] | np.ndarray, x: Float[Array, "*shape"]
 ) -> Float[Array, "*shape"]:
-    return jnp.broadcast_to(values, x.shape)
+    return jnp.broadcast_to(jnp.asarray(values, x.dtype), x.shape)
+
+
+def widened(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Casts bfloat16 to float32, for softmaxes, lengths and the embedding itself."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 class Dense(nnx.Module):
@@ -129,7 +135,8 @@ class Dense(nnx.Module):
         self.bias = linear.bias
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        x = kernels.dense(x, jnp.asarray(self.kernel))
+        is_head = x.ndim == 2  # one vector a face: rounding it would save nothing
+        x = kernels.dense(widened(x) if is_head else x, jnp.asarray(self.kernel))
         return x + per_channel(self.bias, x)
 
 
@@ -139,6 +146,8 @@ class Conv(Dense):
         self.stride, self.padded = stride, padded
 
     def __call__(self, x: Maps) -> Maps:
+        if self.kernel.dtype == jnp.bfloat16 and not on_cpu():
+            x = x.astype(jnp.bfloat16)  # later layers keep this type: moving bytes limits an accelerator
         *window, inputs, _ = self.kernel.shape
         padding = [(size // 2 * self.padded,) * 2 for size in window]
         strides, groups = (self.stride,) * 2, x.shape[-1] // inputs

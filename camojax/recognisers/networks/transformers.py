@@ -20,6 +20,7 @@ from camojax.recognisers.networks.layers import (
     Linear,
     Mlp,
     per_channel,
+    widened,
 )
 
 EPSILON, HEAD_EPSILON = 1e-5, 2e-5
@@ -54,7 +55,7 @@ class Block(nnx.Module):
     def __call__(self, x: Float[Array, "*groups tokens width"]) -> Float[Array, "*groups tokens width"]:
         qkv = self.qkv(normalise(x, EPSILON)).reshape(*x.shape[:-1], 3, self.heads, -1)
         queries, keys, values = jnp.moveaxis(qkv, (-3, -4), (0, -2))
-        shares = jax.nn.softmax(self.biased(queries @ keys.swapaxes(-1, -2)))
+        shares = jax.nn.softmax(self.biased(widened(queries @ keys.swapaxes(-1, -2)))).astype(x.dtype)
         x = x + self.project((shares @ values).swapaxes(-2, -3).reshape(x.shape))
         return x + self.mlp(x)
 
@@ -90,7 +91,8 @@ class TransFace(Backbone):
         self.head = _head(checkpoint, checkpoint.linear("feature.0", TOKENS * width, width, bias=False))
 
     def __call__(self, x: Float[Array, "n 112 112 3"]) -> Float[Array, "n 512"]:
-        x = self.norm(self.blocks(self.patches(x).reshape(len(x), TOKENS, -1) + self.positions))
+        x = self.patches(x).reshape(len(x), TOKENS, -1)
+        x = self.norm(self.blocks(x + per_channel(self.positions, x)))
         gates = jax.nn.sigmoid(self.excite(relu(self.squeeze(x.reshape(len(x), -1)))))
         return self.head((x * gates[..., None]).reshape(len(x), -1))
 
