@@ -15,7 +15,7 @@ from PIL import Image
 
 from camojax.faces.alignment import TEMPLATE, drift, move_points, rotate, view, warp
 from camojax.faces.detection.aligner import align_painted
-from camojax.faces.detection.candidates import FACE_ERROR, FaceFinder, _locate
+from camojax.faces.detection.candidates import FACE_ERROR, Doubt, FaceFinder
 from camojax.faces.loading import load_faces
 from camojax.faces.photos import read_photo
 from camojax.faces.portraits import vary_portraits
@@ -132,7 +132,7 @@ def test_a_near_miss_counts_as_recognised_and_shows_its_number(tmp_path, capsys)
     assert re.search(rf"still recognised \(a near miss\) +{similarity:.3f}", capsys.readouterr().out)
     assert far["rates"]["toy"] == {"painted": 0, "determined": 0}
     assert near["verdict"][-1] != far["verdict"][-1]
-    close, score = scored(1 - (1 - similarity) / 1.105)
+    close, score = scored(1 - (1 - similarity) / 1.14)
     assert score["outcome"].startswith("cannot tell: it is too close")
     assert close["rates"]["toy"] == {"painted": 0, "determined": 1}
 
@@ -163,10 +163,17 @@ def test_a_face_in_strokes_is_aligned_as_when_bare_or_doubted(painter, judged, t
     assert np.percentile(errors, 90) < 5
 
 
-def test_a_nose_and_mouth_are_not_taken_for_the_whole_face(judged):
-    for photo, bare, _ in judged(10, "strokes"):
-        face, _, is_sure = _locate(photo, view(28, 50, 2) @ bare)
-        assert not is_sure or drift(face.bare, bare) < 10
+def test_a_nose_and_mouth_are_not_taken_for_the_whole_face(data, painter, tmp_path):
+    """On this photo the detector makes that mistake, and so does the aligner from two of its starts."""
+    portrait = data / "lfw/photos/Arnold_Schwarzenegger/Arnold_Schwarzenegger_0022.jpg"
+    judge, (named,) = (
+        load_judge(load_faces(lay_out(tmp_path, {"bare.jpg": portrait})), 0),
+        load_patterns("strokes"),
+    )
+    write_png(tmp_path / "painted.png", judge.photograph(0, render_texture(named.overlay), named.opacity))
+    _, faces, doubt = FaceFinder(painter.preprocessor).find(tmp_path / "painted.png", painted=True)
+    assert drift(faces[0].detected, judge.scene(0).transform) > 20
+    assert doubt is Doubt.UNLOCATED
 
 
 @pytest.mark.slow

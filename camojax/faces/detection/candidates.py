@@ -44,6 +44,7 @@ SAME_FACE, SAME_HEAD = 40, 60  # crop pixels from the middle of a face
 # Changes to the detector's alignment, which may take brow paint for eyes, or a nose and mouth for a face.
 STARTS = (view(0, 0, 1), view(0, 10, 1), view(0, -10, 1), view(-45, -64, 0.55))
 MAX_SPREAD = 2  # crop pixels between the aligner's results from two of those starts
+MAX_DISSENT = 8  # crop pixels from its best result to any other that it is sure of
 MAX_MOVE = 30  # crop pixels from the detector's alignment to the aligner's
 # The aligner expects an error of about 2 crop pixels on a painted face, and of over 5 on background.
 SURE_ERROR, FACE_ERROR = 2.4, 5
@@ -146,9 +147,8 @@ def _locate(photo: Photo, detected: Transform) -> _Located:
     ends = [align_painted(photo, start @ detected) for start in STARTS]
     best, *others = sorted(ends, key=lambda end: end.error)
     # The lowest of several expected errors is too hopeful, so a second result must agree and be sure too.
-    agrees = any(
-        drift(best.transform, end.transform) < MAX_SPREAD and end.error < SURE_ERROR for end in others
-    )
+    gaps = [drift(best.transform, end.transform) for end in others if end.error < SURE_ERROR]
+    agrees = bool(gaps) and min(gaps) < MAX_SPREAD and max(gaps) < MAX_DISSENT
     # Further from the detection, it may have moved on to a neighbour's face.
     is_sure = agrees and drift(best.transform, detected) < MAX_MOVE
     return _Located(Candidate(detected, best.transform), best.error < FACE_ERROR, is_sure)
