@@ -3,15 +3,16 @@ import tempfile
 from pathlib import Path
 
 import jax
+import jaxtyping
 import pytest
 from hypothesis import settings
-from jaxtyping import install_import_hook
 
-import tests.shape_checks  # noqa: F401  (the hook finds it by name)
+from tests.shape_checks import jaxtyped_if_needed
 
 DATA = Path(os.environ.get("CAMOJAX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
-install_import_hook("camojax", "tests.shape_checks.check_arrays")
+jaxtyping.jaxtyped = jaxtyped_if_needed  # the hook looks it up by this name
+jaxtyping.install_import_hook("camojax", "tests.shape_checks.check_arrays")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -3,6 +3,7 @@
 from typing import TypeAliasType, get_args
 
 from beartype import BeartypeConf, beartype
+from jaxtyping import jaxtyped
 
 
 def has_arrays(hint):
@@ -15,3 +16,13 @@ def check_arrays(function):
     hints = function.__annotations__.items()
     function.__annotations__ = {name: hint for name, hint in hints if has_arrays(hint)}
     return beartype(function, conf=BeartypeConf(is_pep484_tower=True))
+
+
+def jaxtyped_if_needed(typechecker):
+    """jaxtyping's wrapper is slow to build and to call, so a function without arrays goes unwrapped."""
+
+    def decorate(target):
+        needed = isinstance(target, type) or any(map(has_arrays, target.__annotations__.values()))
+        return jaxtyped(typechecker=typechecker)(target) if needed else target
+
+    return decorate

@@ -1,6 +1,12 @@
 import subprocess
 import sys
 
+import numpy as np
+import pytest
+from jaxtyping import TypeCheckError
+
+from camojax.faces.detection.mesh import yaw
+
 # The libraries are imported first, since what they do at import is not ours to undo.
 SCRIPT = """
 import importlib, logging, os, pathlib, pkgutil, signal, sys, warnings
@@ -49,3 +55,8 @@ print([name for name, value in state().items() if value != before[name]])
 def test_importing_every_module_and_reading_a_photo_change_nothing_global(tmp_path):
     done = subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "a.heic"], capture_output=True, text=True)
     assert done.stdout == "[]\n", done.stderr
+
+
+def test_the_tests_hold_functions_to_their_annotated_shapes():
+    with pytest.raises(TypeCheckError):
+        yaw(np.zeros((468, 2)))

@@ -163,19 +163,25 @@ def test_without_torch_it_times_our_side_alone(warm, tmp_path, monkeypatch):
     assert (tmp_path / "benchmark.png").stat().st_size > 0
 
 
-@pytest.mark.parametrize("run_baseline", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_the_ratios_are_those_of_the_figures_beside_them(run_baseline, warm, tmp_path, monkeypatch):
+def test_the_ratio_of_equal_work_is_that_of_the_rates_beside_it(warm, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     from camojax.benchmark.baseline import tuning
 
     monkeypatch.setattr(torch, "compile", lambda function, **options: function)  # it takes a minute
     monkeypatch.setattr(tuning, "TRIAL_SECONDS", 0)
-    monkeypatch.setattr(races, "plain_rate", lambda task: 50.0)
-    flags = {"parts": "Time_to_quality,equal_work", "goal": 1, "run_baseline": run_baseline}
-    results = workflows.benchmark(models=[tiny_recogniser()], out=tmp_path, **flags, **SMALL)
-    work, race = results["equal_work"]["tiny0"], results["time_to_quality"]
+    results = workflows.benchmark(models=[tiny_recogniser()], out=tmp_path, parts="Equal_work", **SMALL)
+    work = results["equal_work"]["tiny0"]
     assert work["ratio"] == pytest.approx(np.median(np.divide(work["ours"]["each"], work["tuned"]["each"])))
     assert work["forms"]["tuned"]["rate"] == max(trial["rate"] for trial in work["trials"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run_baseline", [False, True])
+def test_the_ratios_of_a_race_are_those_of_the_times_beside_them(run_baseline, warm, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(races, "plain_rate", lambda task: 50.0)
+    flags = {"parts": "time_to_quality", "goal": 1, "run_baseline": run_baseline}
+    race = workflows.benchmark(models=[tiny_recogniser()], out=tmp_path, **flags, **SMALL)["time_to_quality"]
     baseline, ours = race["stages"]["baseline"], race["stages"]["narrow_starts"]
     assert ours["cold"]["median"] == pytest.approx(ours["start"]["cold"] + ours["searching"]["median"])
     assert race["ratio"] == pytest.approx(baseline["cold"]["median"] / ours["cold"]["median"])

@@ -20,6 +20,15 @@ from tests.toy_faces import write_crops
 PAINTS = "#101010,#e8e0d0,#803020"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_views():
+    """These searches are too short to reach any later view."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("views", "tasks"):
+            patch.setattr(f"camojax.personal.{module}.VIEWS", 24)
+        yield
+
+
 @pytest.fixture(scope="module")
 def selfies(tmp_path_factory):
     """Five crops that are alike, but no copies of each other."""

@@ -57,16 +57,19 @@ def error_against(record, name, folder):
     return relative_error(found, np.array(record["embeddings"]))
 
 
-# ir100 only repeats the blocks of ir50 more often.
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "ir100")) for name in PUBLISHED]
-)
+def sizes(names):
+    """The larger sizes of a network only repeat or widen its blocks, so they are left to -m slow."""
+    larger = ("ir50", "ir100", "edgeface-s", "edgeface-base")
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in larger)) for name in names]
+
+
+@pytest.mark.parametrize("name", sizes(PUBLISHED))
 def test_a_network_reproduces_its_publishers_embeddings(name, data, tmp_path):
     record = json.loads((data / "architectures" / f"{PUBLISHED[name]}.json").read_text())
     assert error_against(record, name, tmp_path) < 1e-4
 
 
-@pytest.mark.parametrize("name", FROM_TIMM)
+@pytest.mark.parametrize("name", sizes(FROM_TIMM))
 def test_edgeface_reproduces_timms_embeddings(name, tmp_path):
     assert error_against(FROM_TIMM[name], name, tmp_path) < 1e-4
 

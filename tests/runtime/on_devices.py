@@ -98,7 +98,8 @@ def main(count, chunk, out, coordinator=None, process_id=None):
         "process_id": coordinator and int(process_id),
     }
     hosts.join(**cluster)
-    report = {"devices": jax.device_count(), "steps": first_steps(int(chunk)), "traffic": traffic(int(chunk))}
+    report = {"devices": jax.device_count(), "steps": first_steps(int(chunk))}
+    report["traffic"] = jax.device_count() > 1 and traffic(int(chunk))
     # Each process has a folder of its own, as hosts have disks, and the second holds a stopped run.
     folder = Path(out, f"run{jax.process_index()}")
     report["results"] = workflows.sweep(

@@ -5,6 +5,8 @@ import json
 import os
 import re
 import runpy
+import subprocess
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -211,6 +213,15 @@ def test_a_workflow_restores_jax_and_the_environment(tmp_path):
     before = dict(jax.config.values), dict(os.environ)
     sweep(tmp_path)
     assert (jax.config.values, os.environ) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["zigzags", "own_loss"])
+def test_an_example_of_a_sweep_finds_a_pattern(name, tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], cwd=tmp_path, check=True)
+    (results,) = tmp_path.glob("runs/sweep-*/results.json")
+    rates = json.loads(results.read_text())["rates"]["scout"]
+    assert rates["painted"] < rates["random"]
 
 
 @pytest.mark.slow

@@ -169,6 +169,7 @@ def test_the_loop_example_is_judged_saved_and_painted(tmp_path, monkeypatch):
     assert len((EXAMPLES / "own_loop.py").read_text().splitlines()) < 30
 
 
+@pytest.mark.slow
 def test_the_evolution_example_lowers_its_loss(capsys):
     with jax.numpy_rank_promotion("allow"):  # evosax relies on it
         runpy.run_path(str(EXAMPLES / "evolution.py"))
