@@ -1,5 +1,6 @@
 """Runs a benchmark's parts on the user's models and faces, and gathers their results."""
 
+import itertools
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -109,7 +110,7 @@ class Benchmark:
         # PyTorch paints only the paper's bands, flat and with its loss, so we do too, whatever the flags say.
         bands = SweepFlags(opacity=self.search.resolve().opacity, focus=0)
         trained = {model.name: model for model in self.flat.models}
-        for name in dict.fromkeys([*trained, *(name for name in self.flags.made_up if name != "none")]):
+        for name in [*trained, *self._untrained]:
             note(f"Equal work on {name}.")
             # A large model would take longer to embed the user's faces than to be timed.
             split = self.flat.split if name in trained else load_split(None)
@@ -158,9 +159,15 @@ class Benchmark:
 
     def compile_for_gpu(self) -> Iterator[dict[str, Estimates]]:
         camera = self.search.resolve(can_judge=True)
-        for model in self.recognisers:
+        for model in itertools.chain(self.recognisers, map(made_up_recogniser, self._untrained)):
             note(f"Compiling {model.name} for GPUs.")
             yield {model.name: compile_for_gpus(model, camera, self.search.chunk, self.search.precision)}
+
+    @property
+    def _untrained(self) -> list[str]:
+        """The networks of `--made_up` that are not among the models."""
+        given = {"none", *(model.name for model in self.recognisers)}
+        return [name for name in dict.fromkeys(self.flags.made_up) if name not in given]
 
     def _engine(self, model: CalibratedModel, can_judge: bool = False) -> Engine:
         task = make_task(self.search.resolve(can_judge), [model], self.flat.split)

@@ -69,7 +69,9 @@ def test_without_the_plugin_it_names_the_extra(tmp_path):
 
 @needs_plugin
 def test_the_benchmark_estimates_both_gpus(tmp_path):
-    done = python("-m", "launch.benchmark", "--parts", "compile_for_gpu", "--out", tmp_path)
+    done = python(
+        "-m", "launch.benchmark", "--parts", "compile_for_gpu", "--made_up", "none", "--out", tmp_path
+    )
     assert done.returncode == 0, done.stderr
     h100 = json.loads((tmp_path / "benchmark.json").read_text())["compile_for_gpu"]["scout"]
     assert (h100["estimated"], h100["precision"], h100["t4"]["precision"]) == (True, "bfloat16", "float32")
