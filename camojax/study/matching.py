@@ -25,7 +25,7 @@ from camojax.study.manifest import UNPAINTED, Shot, group
 from camojax.types import CROP, Crops, Indices
 
 STANDARD_TRIES = 2  # the detector's alignment, and the estimate of the bare face's
-TOO_CLOSE = 1.15  # like `NEAR_MISS`, but it also allows for the aligner's error
+TOO_CLOSE = 1.12  # like `NEAR_MISS`, but it also allows for the aligner's error
 MOST_PROBES, MOST_STRANGERS = 256, 2000  # photos on which the determined operator fits its threshold
 
 

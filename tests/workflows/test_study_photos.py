@@ -132,7 +132,7 @@ def test_a_near_miss_counts_as_recognised_and_shows_its_number(tmp_path, capsys)
     assert re.search(rf"still recognised \(a near miss\) +{similarity:.3f}", capsys.readouterr().out)
     assert far["rates"]["toy"] == {"painted": 0, "determined": 0}
     assert near["verdict"][-1] != far["verdict"][-1]
-    close, score = scored(1 - (1 - similarity) / 1.14)
+    close, score = scored(1 - (1 - similarity) / 1.105)
     assert score["outcome"].startswith("cannot tell: it is too close")
     assert close["rates"]["toy"] == {"painted": 0, "determined": 1}
 
